@@ -1,0 +1,72 @@
+"""The public functions."""
+
+from typing import Any
+
+from spanlink.arguments import whole_number
+from spanlink.hierarchy import Hierarchy, from_run
+from spanlink.kernels.compile import Array
+from spanlink.kernels.workers import Workers
+from spanlink.space.space import Space
+from spanlink.spanning.algorithms import find_algorithm
+from spanlink.spanning.run import Run
+from spanlink.tree.comparison import correlation
+from spanlink.tree.dendrogram import linkage_edges
+
+
+def fit(
+    X: Any,
+    metric: Any = "euclidean",
+    algorithm: str = "exact",
+    *,
+    min_samples: int = 1,
+    random_state: int | None = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Hierarchy:
+    """Build the single-linkage hierarchy of the rows of ``X``.
+
+    Parameters
+    ----------
+    X : (rows, columns) array or data frame
+        Of any real dtype and layout. It is never changed.
+    metric : str
+        By SciPy's name.
+    algorithm : str
+        "exact" is the default at every size.
+    min_samples : int
+        Above 1, link by HDBSCAN's mutual reachability. It counts the row itself, as in scikit-learn.
+    random_state : int or None
+        Seeds the search. With "exact" it can only change which of several tied edges is taken.
+    n_jobs : int or None
+        Threads; by default, one for each core that the process may use. It never changes the result.
+    progress : bool or None
+        Whether to show a progress bar on stderr; by default, on long runs in a terminal or a notebook.
+    **options
+        Of the algorithm.
+    """
+    build = find_algorithm(algorithm, options)
+    min_samples = whole_number("min_samples", min_samples, 1)
+    seed = None if random_state is None else whole_number("random_state", random_state, 0)
+    with Workers(n_jobs, progress) as workers:
+        run = Run(Space(X, metric, workers), workers, min_samples, seed)
+        return from_run(run, algorithm, build(run, **options))
+
+
+def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **keywords: Any) -> Array:
+    """What ``scipy.cluster.hierarchy.linkage(X, "single", metric)`` returns. It takes the keywords of ``fit``."""
+    if method != "single":
+        raise ValueError(f'spanlink does single linkage only, so method must be "single"; got {method!r}')
+    return fit(X, metric, **keywords).linkage
+
+
+def cophenetic_correlation(a: Hierarchy | Array, b: Hierarchy | Array) -> float:
+    """Pearson's correlation between two dendrograms' cophenetic distances, over all pairs, in near-linear time.
+
+    Each is a Hierarchy or a linkage matrix. The result is NaN if either puts every pair at the same distance.
+    """
+    purpose = "a cophenetic correlation"
+    first, second = (tree.whole_tree(purpose) if isinstance(tree, Hierarchy) else linkage_edges(tree) for tree in (a, b))
+    if len(first.weights) != len(second.weights):
+        raise ValueError(f"the trees have {len(first.weights) + 1:,} and {len(second.weights) + 1:,} rows")
+    return correlation(first, second)

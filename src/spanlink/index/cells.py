@@ -1,0 +1,93 @@
+"""Approximate neighbour search by cells: each query visits the members of the cells with the nearest centres.
+
+When there are many centres, they are searched through cells of their own, so the work per query hardly grows with the
+number of rows.
+"""
+
+import math
+
+import numpy as np
+
+from spanlink.index.nearest import Apart, Nearest
+from spanlink.kernels.buckets import Buckets, buckets, ranges
+from spanlink.kernels.compile import Array, kernel
+from spanlink.kernels.workers import Workers
+from spanlink.space.codes import Codes
+
+_SAMPLE_PER_CELL = 24
+_ROUNDS = 2  # of k-means
+_FLAT_CENTRES = 4096  # searched one by one; past this, cells over the centres are cheaper
+_CROWDED = 16  # times the intended size. The codes cannot tell such a cell's members apart, so it offers only some.
+
+
+def cell_size(count: int) -> int:
+    """The square root balances finding cells against searching them; a cell should fill a few panels."""
+    return min(max(math.isqrt(count), 128), 512)
+
+
+class Cells:
+    """An index over some codes, in which a query makes ``visits`` visits."""
+
+    def __init__(self, codes: Codes, visits: int, rng: np.random.Generator, workers: Workers) -> None:
+        self.codes, self._rng, self._workers = codes, rng, workers
+        self._visits = 0  # without cells, every query is offered every row
+        size = cell_size(len(codes))
+        count = len(codes) // size
+        if count <= visits:
+            self._routes = np.zeros((len(codes), 1), np.int32)
+            self._members = buckets(self._routes[:, 0], 1)
+            self.by_home = self._members.items
+            return
+        self._visits = visits
+        sample = codes.take(np.sort(rng.choice(len(codes), count * min(size, _SAMPLE_PER_CELL), replace=False)))
+        self._place(sample.take(rng.choice(len(sample), count, replace=False)))
+        for _ in range(_ROUNDS if codes.coder.linear else 0):
+            self._place(codes.coder.from_bytes(means(sample, buckets(self._route(sample, 1)[:, 0], count))))
+            count = len(self._index.codes)
+        self._routes = self._route(codes, visits)
+        members = buckets(self._routes[:, 0], count)
+        self.by_home = members.items  # all code rows, cell by cell
+        sizes = np.minimum(members.sizes, _CROWDED * size)
+        self._members = Buckets(members.items[ranges(members.starts[:-1], sizes)], np.append(0, np.cumsum(sizes)))
+
+    def neighbours(self, count: int, labels: Array | None = None, rows: Array | None = None) -> Array:
+        """For some of the index's own rows, or all: ``count`` near rows with another label. By default, other rows."""
+        labels = np.arange(len(self.codes), dtype=np.int32) if labels is None else labels
+        if rows is None:
+            return self._visit(self.codes, self._routes, count, Apart(labels, labels))
+        return self._visit(self.codes.take(rows), self._routes[rows], count, Apart(labels[rows], labels))
+
+    def search(self, queries: Codes, count: int) -> Array:
+        """(queries, count) near code rows, nearest first, then -1 where the visits found too few."""
+        routes = np.zeros((len(queries), 1), np.int32) if not self._visits else self._route(queries, self._visits)
+        return self._visit(queries, routes, count, None)
+
+    def _visit(self, queries: Codes, routes: Array, count: int, apart: Apart | None) -> Array:
+        nearest = Nearest(queries, self.codes, count, apart)
+        for cells in routes.T:
+            nearest.offer(buckets(cells, len(self._members.sizes)), self._members, self._workers)
+        return nearest.rows
+
+    def _place(self, centres: Codes) -> None:
+        visits = 12 if len(centres) > _FLAT_CENTRES else len(centres)
+        self._index = Cells(centres, visits, self._rng, self._workers)
+
+    def _route(self, queries: Codes, visits: int) -> Array:
+        return self._index.search(queries, visits)
+
+
+def means(codes: Codes, members: Buckets) -> Array:
+    """The float32 mean of the linear code rows in each bucket that has any."""
+    sums = np.zeros((len(members.sizes), 4 * codes.coder.words))
+    _add_rows(codes.table.view(np.int8), *members, sums)
+    filled = members.sizes > 0
+    return (sums[filled] / members.sizes[filled, None]).astype(np.float32)
+
+
+@kernel
+def _add_rows(code_bytes: Array, items: Array, starts: Array, sums: Array) -> None:
+    for bucket in range(len(sums)):
+        for position in range(starts[bucket], starts[bucket + 1]):
+            row = items[position]
+            for column in range(sums.shape[1]):
+                sums[bucket, column] += code_bytes[row, column]

@@ -1,0 +1,103 @@
+"""The code rows with the lowest keys, for many queries at once, through tiles."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spanlink.kernels.buckets import Buckets
+from spanlink.kernels.compile import Array, kernel
+from spanlink.kernels.memory import address, is_raised, lowest_bit, prefetch_line, stack
+from spanlink.kernels.tiles import NO_LIMIT, PANEL, TILE_KEYS, TILE_ROWS
+from spanlink.kernels.workers import Workers
+from spanlink.space.codes import Codes, pack, prefetch_codes, starting_at, tile
+
+_TASK_BYTES = 2**29  # byte products in a task: about a millisecond
+_HIT_BYTES = 2**17  # what keeping one query's list costs, in the same unit
+_CACHED_ROWS = 4096
+
+
+class Apart(NamedTuple):
+    """An int32 label for each query and each base row. A query ignores the rows that share its label."""
+
+    queries: Array
+    base: Array
+
+
+class Nearest:
+    """For each query, the ``count`` best base rows among those offered so far: best first, then -1."""
+
+    def __init__(self, queries: Codes, base: Codes, count: int, apart: Apart | None = None) -> None:
+        self._queries, self._base = queries, base
+        self._apart = apart or Apart(np.empty(0, np.int32), np.empty(0, np.int32))
+        self.rows = np.full((len(queries), count), -1, np.int32)
+        self.keys = np.full((len(queries), count), NO_LIMIT, np.int32)
+
+    def offer(self, visitors: Buckets, members: Buckets, workers: Workers) -> None:
+        """Offer the base rows of each bucket to the queries in the bucket of that number. A query is in one at most."""
+        if not len(visitors.items):
+            return
+        # Tasks are runs of whole panels, so that even a single bucket is shared among the threads.
+        panel_counts = -(-visitors.sizes // PANEL)
+        bucket = np.repeat(np.arange(len(panel_counts)), panel_counts)
+        begin = visitors.starts[bucket] + PANEL * (np.arange(len(bucket)) - (np.cumsum(panel_counts) - panel_counts)[bucket])
+        end = np.minimum(begin + PANEL, visitors.starts[bucket + 1])
+        plan = np.column_stack([begin, end, members.starts[bucket], members.starts[bucket + 1]])
+        cost = np.cumsum(PANEL * (members.sizes[bucket] * 4 * self._base.coder.words + _HIT_BYTES))
+        tasks = np.split(plan, np.flatnonzero(np.diff(cost // _TASK_BYTES)) + 1)
+
+        def run(task: Array) -> None:
+            codes = (self._queries.record, self._base.record, self._queries.panels(1))
+            _offer(*codes, task, visitors.items, members.items, *self._apart, self.rows, self.keys, workers.stop)
+
+        workers.each(run, tasks)
+
+    def offer_all(self, queries: Array, rows: Array, workers: Workers) -> None:
+        visitors, members = (Buckets(part.astype(np.int32), np.array([0, len(part)])) for part in (queries, rows))
+        self.offer(visitors, members, workers)
+
+
+@kernel
+def _offer(
+    queries: Any,
+    base: Any,
+    panel: Array,
+    plan: Array,
+    visitors: Array,
+    members: Array,
+    query_labels: Array,
+    base_labels: Array,
+    best_rows: Array,
+    best_keys: Array,
+    stop: Array,
+) -> None:
+    limits, keys, masks = stack(PANEL, np.int32), stack(TILE_KEYS, np.int32), stack(TILE_ROWS, np.int64)
+    count = best_rows.shape[1]
+    for step in range(len(plan)):
+        begin, end, position, last = plan[step, 0], plan[step, 1], plan[step, 2], plan[step, 3]
+        if (step == 0 or position != plan[step - 1, 2]) and last - position <= _CACHED_ROWS:
+            prefetch_codes(base, members, position, last)
+        prefetch_codes(queries, visitors, begin, end)
+        for column in range(PANEL):
+            limits[column] = -NO_LIMIT
+        for column in range(end - begin):
+            prefetch_line(address(best_rows) + 4 * count * visitors[begin + column])
+            limits[column] = best_keys[visitors[begin + column], count - 1]
+        pack(queries, starting_at(visitors, begin), end - begin, panel)
+        while position < last and not is_raised(stop):
+            position = tile(base, members, position, last, panel, limits, keys, masks)
+            for offset in range(min(TILE_ROWS, last - position)):
+                row, mask = members[position + offset], masks[offset]
+                while mask:
+                    column = lowest_bit(mask)
+                    mask &= mask - 1
+                    key, query = keys[offset * PANEL + column], np.uint32(visitors[begin + column])
+                    if key >= limits[column] or (len(base_labels) and base_labels[row] == query_labels[query]):
+                        continue
+                    slot = count - 1
+                    while slot > 0 and best_keys[query, slot - 1] > key:
+                        best_keys[query, slot] = best_keys[query, slot - 1]
+                        best_rows[query, slot] = best_rows[query, slot - 1]
+                        slot -= 1
+                    best_keys[query, slot], best_rows[query, slot] = key, row
+                    limits[column] = best_keys[query, count - 1]
+            position += TILE_ROWS

@@ -1,0 +1,1 @@
+"""Compilation, vector tiles, small data structures and threads. Nothing here knows of clustering."""

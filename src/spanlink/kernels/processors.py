@@ -1,0 +1,101 @@
+"""The one step of a tile that differs between processors: four byte products added into each 32-bit lane."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+
+
+def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """Call one of LLVM's own intrinsics."""
+    prototype = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), arguments)
+
+
+def recast(builder: Any, vector: Any, element: Any) -> Any:
+    """The same bits, as integer lanes of another width."""
+    bits = vector.type.count * vector.type.element.width
+    return builder.bitcast(vector, ir.VectorType(element, bits // element.width))
+
+
+def constant(kind: Any, value: float) -> Any:
+    return ir.Constant(kind, [value] * kind.count)
+
+
+def _vnni(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
+    # LLVM 22 takes byte vectors here, and upgrades this older form when it parses the module.
+    name = f"llvm.x86.avx512.vpdpbusd.{32 * total.type.count}"
+    return call_llvm(builder, name, total.type, total, unsigned, signed)
+
+
+def _avx2(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
+    halves = ir.VectorType(I16, 16)
+    operands = recast(builder, unsigned, I8), recast(builder, signed, I8)
+    pairs = call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", halves, *operands)
+    return builder.add(total, call_llvm(builder, "llvm.x86.avx2.pmadd.wd", total.type, pairs, constant(halves, 1)))
+
+
+def _arm(builder: Any, total: Any, first: Any, second: Any) -> Any:
+    operands = recast(builder, first, I8), recast(builder, second, I8)
+    return call_llvm(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", total.type, total, *operands)
+
+
+def _portable(builder: Any, total: Any, first: Any, second: Any) -> Any:
+    # Widen the even and the odd bytes to 16 bits, then multiply and add neighbours: SSE2 and NEON both do that well.
+    lanes = total.type.count
+    eight = constant(ir.VectorType(I16, 2 * lanes), 8)
+    wide = ir.VectorType(I32, 2 * lanes)
+    halves = [recast(builder, operand, I16) for operand in (first, second)]
+    for part in ([builder.shl(half, eight) for half in halves], halves):
+        products = builder.mul(*(builder.sext(builder.ashr(half, eight), wide) for half in part))
+        picks = [ir.Constant(total.type, list(range(start, 2 * lanes, 2))) for start in (0, 1)]
+        total = builder.add(total, builder.add(*(builder.shuffle_vector(products, products, pick) for pick in picks)))
+    return total
+
+
+@dataclass(frozen=True)
+class Processor:
+    """How a family of processors multiplies bytes, and how many sums it can hold in registers."""
+
+    name: str
+    needs: frozenset[str]  # LLVM's feature names
+    multiply_add: Callable[[Any, Any, Any, Any], Any]
+    lanes: int  # 32-bit lanes in a vector
+    vectors: int  # vectors of sums held for each row of a tile
+    unsigned: bool  # whether the first factor's bytes are read as unsigned
+    largest_code: int = 127
+
+
+# Best first. AVX2 adds two products in 16 bits and saturates: 2 * (127 + 79) * 79 is the last such sum that fits.
+PROCESSORS = {
+    processor.name: processor
+    for processor in (
+        Processor("avx512-vnni", frozenset({"avx512vnni", "avx512bw"}), _vnni, 16, 4, unsigned=True),
+        Processor("avx-vnni", frozenset({"avxvnni", "avx2"}), _vnni, 8, 2, unsigned=True),
+        Processor("avx2", frozenset({"avx2"}), _avx2, 8, 2, unsigned=True, largest_code=79),
+        Processor("arm-dotprod", frozenset({"dotprod"}), _arm, 4, 4, unsigned=False),
+        Processor("portable", frozenset(), _portable, 4, 1, unsigned=False),
+    )
+}
+
+
+@functools.cache
+def target() -> tuple[str, str]:
+    """The processor name and features that numba compiles for: the host's, unless its settings name others."""
+    config: Any = numba.config
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    return config.CPU_NAME or binding.get_host_cpu_name(), features
+
+
+@functools.cache
+def available() -> list[Processor]:
+    """The processors whose tiles can run here, best first."""
+    features = {feature[1:] for feature in target()[1].split(",") if feature.startswith("+")}
+    return [processor for processor in PROCESSORS.values() if processor.needs <= features]

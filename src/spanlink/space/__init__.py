@@ -1,0 +1,1 @@
+"""Validated rows with a metric: true distances, and codes that bound them from below."""

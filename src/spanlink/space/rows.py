@@ -1,0 +1,140 @@
+"""How compiled code reads the user's rows in place, whatever their dtype and strides.
+
+A metric sees a ``Row``: ``len(row)`` values, ``row[k]`` as a float64, and the few numbers that the metric worked out
+beforehand in ``row.facts``.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import make_attribute_wrapper, models, overload, register_model
+
+from spanlink.kernels.compile import Array, device, routine
+from spanlink.kernels.memory import call, intrinsic, pointer, prefetch
+from spanlink.kernels.processors import I16, I64
+
+Row = Any
+
+# What compiled code knows of a space. Point p is row source[p] of the data. Strides count bytes.
+_FIELDS = ("distance", "data", "source", "row_stride", "column_stride", "width", "row_bytes", "facts", "facts_stride")
+ROWS = np.dtype([(name, np.int64) for name in _FIELDS])
+ROWS_TYPE = numba.from_dtype(ROWS)
+DISTANCE_SIGNATURE = types.float64(ROWS_TYPE, types.int64, ROWS_TYPE, types.int64)
+
+_PREFETCH_BYTES = 1024  # the processor follows a longer row by itself
+
+
+def layout(data: Array) -> str:
+    """All that the reading code depends on: the dtype, and whether a row's values lie side by side."""
+    name = "uint8" if data.dtype == bool else data.dtype.name
+    return name if data.strides[1] == data.itemsize or data.shape[1] == 1 else f"{name} strided"
+
+
+class _RowType(types.Type):
+    def __init__(self, layout: str) -> None:
+        self.item, self.strided = np.dtype(layout.split()[0]), layout.endswith("strided")
+        super().__init__(f"Row({layout})")
+
+
+@register_model(_RowType)
+class _RowModel(models.StructModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        members = [(name, types.int64) for name in ("start", "stride", "width")]
+        super().__init__(manager, kind, [*members, ("facts", types.CPointer(types.float64))])
+
+
+make_attribute_wrapper(_RowType, "width", "width")
+make_attribute_wrapper(_RowType, "facts", "facts")
+
+
+@intrinsic(prefer_literal=True)
+def _row(typing: Any, layout: Any, members: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        row = cgutils.create_struct_proxy(signature.return_type)(context, builder)
+        row.start, row.stride, row.width, row.facts = cgutils.unpack_tuple(builder, values[1])
+        return row._getvalue()
+
+    return _RowType(layout.literal_value)(layout, members), emit
+
+
+def _widen_half(builder: Any, bits: Any) -> Any:
+    # Exponent and fraction move to a double's places; the product makes up the difference in bias, 1023 - 15.
+    bits = builder.sext(bits, I64)
+    moved = builder.or_(builder.and_(bits, I64(-(2**63))), builder.shl(builder.and_(bits, I64(0x7FFF)), I64(42)))
+    return builder.fmul(builder.bitcast(moved, ir.DoubleType()), ir.DoubleType()(2.0**1008))
+
+
+@intrinsic
+def _value(typing: Any, kind: Any, column: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        row = cgutils.create_struct_proxy(kind)(context, builder, values[0])
+        stored = None if kind.item == np.float16 else numba.from_dtype(kind.item)
+        item = (I16 if stored is None else context.get_data_type(stored)).as_pointer()
+        if kind.strided:
+            place = builder.inttoptr(builder.add(row.start, builder.mul(values[1], row.stride)), item)
+        else:
+            place = builder.gep(builder.inttoptr(row.start, item), [values[1]])
+        value = builder.load(place, align=1)
+        return _widen_half(builder, value) if stored is None else context.cast(builder, value, stored, types.float64)
+
+    return types.float64(kind, types.int64), emit
+
+
+@overload(operator.getitem)
+def _getitem(row: Any, column: Any) -> Any:
+    def value(row: Any, column: Any) -> Any:
+        return _value(row, column)
+
+    return value if isinstance(row, _RowType) else None
+
+
+@overload(len)
+def _length(row: Any) -> Any:
+    def width(row: Any) -> Any:
+        return row.width
+
+    return width if isinstance(row, _RowType) else None
+
+
+@device
+def _locate(rows: Any, point: int) -> Any:
+    row = pointer(rows.source, np.int32)[point]
+    facts = pointer(rows.facts + row * rows.facts_stride, np.float64)
+    return rows.data + row * rows.row_stride, rows.column_stride, rows.width, facts
+
+
+def distance_routine(metric: Callable[[Row, Row], float], first_layout: str, second_layout: str) -> int:
+    """The address of a metric compiled for rows of these two layouts."""
+
+    def between(first: Any, i: int, second: Any, j: int) -> float:
+        return metric(_row(first_layout, _locate(first, i)), _row(second_layout, _locate(second, j)))
+
+    return routine(between, DISTANCE_SIGNATURE, uses=(metric.__module__,))
+
+
+@device
+def distance(first: Any, i: int, second: Any, j: int) -> float:
+    """The true distance from point i of one ROWS record to point j of the same one, or of the one that adopted it."""
+    return call(np.float64, first.distance, (first, i, second, j))
+
+
+@device
+def prefetch_point(rows: Any, point: int) -> None:
+    start = rows.data + pointer(rows.source, np.int32)[point] * rows.row_stride
+    prefetch(start, min(rows.row_bytes, _PREFETCH_BYTES))
+
+
+@device
+def measure(first: Any, second: Any, ends: Array, begin: int, end: int, lengths: Array) -> None:
+    """Fill ``lengths[begin:end]`` with the true distances of those pairs of points."""
+    ahead = 1 + min(7, 2 * _PREFETCH_BYTES // (first.row_bytes + 1))
+    for pair in range(begin, end):
+        if pair + ahead < end:
+            prefetch_point(first, ends[pair + ahead, 0])
+            prefetch_point(second, ends[pair + ahead, 1])
+        lengths[pair] = distance(first, ends[pair, 0], second, ends[pair, 1])

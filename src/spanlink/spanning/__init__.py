@@ -1,0 +1,1 @@
+"""The ways from a space to its spanning tree."""

@@ -1,0 +1,29 @@
+"""The algorithms by name. Each fills a run's forest, and returns the height from which its cuts are proven exact."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from spanlink.spanning.draft import draft
+from spanlink.spanning.run import Run
+from spanlink.spanning.verify import verify
+
+
+def exact(run: Run) -> float:
+    codes = run.encode()
+    draft(run, codes)
+    return verify(run, codes)
+
+
+# An algorithm's keyword arguments are its options in ``fit``.
+ALGORITHMS: dict[str, Callable[..., float]] = {"exact": exact}
+
+
+def find_algorithm(name: str, options: dict[str, Any]) -> Callable[..., float]:
+    if not isinstance(name, str) or name not in ALGORITHMS:
+        raise ValueError(f"unknown algorithm {name!r}; choose from {', '.join(ALGORITHMS)}")
+    known = list(inspect.signature(ALGORITHMS[name]).parameters)[1:]
+    for option in options:
+        if option not in known:
+            raise ValueError(f"algorithm {name!r} has no option {option!r}; it takes {', '.join(known) or 'none'}")
+    return ALGORITHMS[name]

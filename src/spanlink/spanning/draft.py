@@ -1,0 +1,72 @@
+"""The draft: near neighbours from overlapping cells, bridges between what they leave apart, and the same in clumps."""
+
+import numpy as np
+
+from spanlink.index.cells import Cells
+from spanlink.index.nearest import Apart, Nearest
+from spanlink.kernels.compile import Array, kernel
+from spanlink.kernels.workers import spans
+from spanlink.space.codes import Codes
+from spanlink.spanning.bridges import connect
+from spanlink.spanning.clumps import find_clumps
+from spanlink.spanning.run import Run
+
+_NEIGHBOURS = 4  # codes misjudge the order of the nearest few
+_VISITS = 8
+_BATCH = 2**18  # pairs measured at a time
+
+
+def draft(run: Run, codes: Codes, visits: int = _VISITS, bridged: bool = True) -> None:
+    """Fold a good forest over the coded points into the run's; a single tree, if ``bridged``."""
+    level = [codes]
+    while level:
+        indexes = []
+        for part in level:
+            indexes.append(Cells(part, visits, run.rng, run.workers))
+            _link_neighbours(run, indexes[-1])
+        if bridged:
+            connect(run, indexes)
+        clumps = [
+            part.points[order.leaves[start:stop]]
+            for part, order in zip(level, run.orders([part.points for part in level]), strict=True)
+            for start, stop in find_clumps(part, order)
+            if stop - start < len(part)
+        ]
+        level = [run.encode(np.sort(points)) for points in clumps]
+
+
+def _link_neighbours(run: Run, cells: Cells) -> None:
+    codes = cells.codes
+    needed = min(run.min_samples, len(codes)) - 1
+    count = max(_NEIGHBOURS, needed + 2 + needed // 4)
+    neighbours = cells.neighbours(count)
+    # Every point needs a finite core distance, even one whose cells are nearly empty.
+    short = np.flatnonzero(neighbours[:, needed - 1] < 0) if needed else ()
+    if len(short):
+        everyone = np.arange(len(codes), dtype=np.int32)
+        nearest = Nearest(codes.take(short), codes, count, Apart(everyone[short], everyone))
+        nearest.offer_all(np.arange(len(short)), everyone, run.workers)
+        neighbours[short] = nearest.rows
+
+    # Measuring cell by cell finds most rows already in the cache.
+    for part in spans(len(codes), max(1, _BATCH // count)):
+        rows = cells.by_home[part]
+        ends = np.empty((len(rows) * count, 2), np.int32)
+        run.offer(ends[: _list_pairs(neighbours, rows, codes.points, ends)])
+
+
+@kernel
+def _list_pairs(neighbours: Array, rows: Array, points: Array, ends: Array) -> int:
+    """Each pair of a row and a neighbour, as points; only once where each lists the other."""
+    count = 0
+    for row in rows:
+        for slot in range(neighbours.shape[1]):
+            other = neighbours[row, slot]
+            is_listed = other < 0
+            if 0 <= other < row:
+                for back in range(neighbours.shape[1]):
+                    is_listed |= neighbours[other, back] == row
+            if not is_listed:
+                ends[count, 0], ends[count, 1] = points[row], points[other]
+                count += 1
+    return count

@@ -1,0 +1,51 @@
+"""Groups: the well-separated clusters of a leaf order, between which most pairs can be skipped.
+
+They are chosen as HDBSCAN chooses clusters, by how long their points stay together, but by ratios of heights, so that
+the choice does not depend on the scale. Any choice gives the same tree.
+"""
+
+import numpy as np
+
+from spanlink.kernels.compile import Array, kernel
+from spanlink.kernels.tiles import PANEL
+from spanlink.tree.dendrogram import LeafOrder
+
+# A group is verified as a job of its own, so the jobs' depth stays logarithmic if each is a share of the last.
+_LARGEST_SHARE = 0.8
+
+
+def find_groups(order: LeafOrder, clumps: list[tuple[int, int]]) -> Array:
+    """(groups, 2) starts and stops, ascending. Each clump is a group, or lies inside one."""
+    gaps = np.append(np.minimum(order.gaps, np.finfo(float).max), np.inf)
+    gaps[0] = np.inf
+    for start, stop in clumps:
+        gaps[start + 1 : stop] = 0
+    count = len(order.gaps)
+    groups = np.empty((count // PANEL + 1, 2), np.int64)
+    return groups[: _select(gaps, np.empty(count, np.int32), np.empty((count, 2), np.float32), groups)]
+
+
+@kernel
+def _select(gaps: Array, starts: Array, scores: Array, groups: Array) -> int:
+    """Builds the dendrogram on a stack. A cluster's scores are its own, and the best sum of those below it."""
+    count, depth, chosen = len(gaps) - 1, 0, 0
+    for stop in range(1, count + 1):
+        start, own, below = stop - 1, 0.0, 0.0
+        while gaps[start] <= gaps[stop] and depth:
+            depth -= 1
+            middle, start = start, np.int64(starts[depth])
+            if middle - start >= PANEL and stop - middle >= PANEL:
+                own, below = 0.0, max(own, below) + max(scores[depth, 0], scores[depth, 1])
+            elif middle - start >= PANEL:
+                own, below = scores[depth, 0], scores[depth, 1]
+            size, height, parent = stop - start, gaps[middle], min(gaps[start], gaps[stop])
+            if PANEL <= size < count and height < parent and (size <= _LARGEST_SHARE * count or height == 0):
+                own += size * (1 - height / parent)
+                if own >= below:
+                    while chosen and groups[chosen - 1, 0] >= start:
+                        chosen -= 1
+                    groups[chosen, 0], groups[chosen, 1] = start, stop
+                    chosen += 1
+        starts[depth], scores[depth, 0], scores[depth, 1] = start, own, below
+        depth += 1
+    return chosen

@@ -1,0 +1,170 @@
+"""Verification: a forest is minimal exactly when no pair is closer than its cophenetic distance in it.
+
+Columns are scanned from the end of the leaf order, which is the top of the tree. A scanned column has met every other
+row, so what is left is always a *job*: all pairs within some set of rows. Three things follow.
+
+* A job can be ordered afresh at any time. That happens when a scan finds so many pairs that the order must be stale.
+* A large group's inner pairs can be left to a job of their own, with finer codes if it is a clump.
+* Wherever the work stops, every cut at or above the tallest unfinished job is exact. Take any pair closer than the
+  cut: either it lies in one job, whose rows are all joined by then, or it has been checked.
+
+Thresholds only ever come from folds at points fixed by the data, so the number of threads changes nothing.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from spanlink.kernels.buckets import ranges
+from spanlink.kernels.compile import Array
+from spanlink.kernels.tiles import PANEL
+from spanlink.kernels.workers import spans
+from spanlink.space.codes import Codes
+from spanlink.spanning.clumps import LEAST_CLUMP, find_clumps
+from spanlink.spanning.groups import find_groups
+from spanlink.spanning.run import Run
+from spanlink.spanning.scan import Outcome, Rectangles, Scanner
+from spanlink.spanning.skipping import Skipper
+from spanlink.tree.dendrogram import LeafOrder
+
+_MOST_COLUMNS = 2048  # of a unit: enough to repay fetching each row
+_LEAST_UNITS = 16
+_LEAST_GROUPED = 4 * LEAST_CLUMP  # smaller jobs are scanned whole
+
+
+@dataclass
+class _Job:
+    codes: Codes
+    order: LeafOrder  # of code rows
+    is_fitted: bool = False  # whether the codes were fitted to just these rows
+    later: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))  # groups that become jobs
+    unfinished: int = 0  # the length of the part of the order that the scans did not finish
+
+    @property
+    def height(self) -> float:
+        return float(self.order.gaps[1:].max(initial=0))
+
+
+class _Unit(NamedTuple):
+    job: _Job
+    scanner: Scanner
+    parts: Iterable[Rectangles]
+    columns: int
+    end: int  # once this unit is done, the order is unfinished up to here
+    pairs: int
+
+
+def scan_room(run: Run) -> int:
+    """The pairs that a scan may find before it stops: enough to repay the linear cost of a fold and a new order."""
+    return 2**16 + len(run.space) // 8
+
+
+def verify(
+    run: Run, codes: Codes, floor: float = 0.0, ceiling: float = math.inf, budget: float = math.inf, advice: str = ""
+) -> float:
+    """Make the run's forest exact between two heights, from the top down, within a budget of tile pairs.
+
+    Returns the height from which cuts up to the ceiling are proven: the floor, unless the budget ran out.
+    """
+    return _Verifier(run, floor, ceiling, budget).verify(codes, advice)
+
+
+class _Verifier:
+    def __init__(self, run: Run, floor: float, ceiling: float, budget: float) -> None:
+        self._run, self._floor, self._ceiling, self._budget = run, floor, ceiling, budget
+        self._room = scan_room(run)
+
+    def verify(self, codes: Codes, advice: str) -> float:
+        run = self._run
+        pairs = len(codes) * (len(codes) - 1) / 2
+        self._counts_work = self._budget < pairs
+        run.workers.progress.stage("verifying", min(pairs, self._budget), advice)
+        jobs = [_Job(codes, run.orders([codes.points])[0], is_fitted=True)]
+        while jobs and self._budget > 0:
+            jobs = self._round(sorted(jobs, key=lambda job: -job.height))
+        return max([self._floor, *(job.height for job in jobs)])
+
+    def _round(self, jobs: list[_Job]) -> list[_Job]:
+        """Scan some jobs, and return what is left of them."""
+        run, allowed, room = self._run, self._budget, self._room
+        for job in jobs:
+            job.unfinished = len(job.order.leaves)
+        stopped: set[int] = set()
+
+        def scan(unit: _Unit) -> tuple[_Unit, Outcome | None]:
+            wanted = id(unit.job) not in stopped and self._budget > 0
+            return unit, unit.scanner.scan(unit.parts, unit.columns, room, allowed) if wanted else None
+
+        before = run.forest.edges
+        units = (unit for job in jobs if self._budget > 0 for unit in self._plan(job, stopped))
+        for unit, outcome in run.workers.map(scan, units):
+            # Results that only arrived because threads ran ahead are dropped.
+            if outcome is None or id(unit.job) in stopped or self._budget <= 0:
+                continue
+            run.forest.add(outcome.pairs)
+            self._budget -= outcome.work
+            run.workers.progress.advance(outcome.work if self._counts_work else unit.pairs)
+            if outcome.is_complete:
+                unit.job.unfinished = unit.end
+            else:
+                stopped.add(id(unit.job))
+
+        left = [
+            _Job(job.codes, job.order.part(start, stop))
+            for job in jobs
+            for start, stop in job.later
+            if start >= job.unfinished
+        ]
+        stale = [job for job in jobs if job.unfinished > 1]
+        rows = [job.order.leaves[: job.unfinished] for job in stale]
+        orders = run.orders([job.codes.points[part] for job, part in zip(stale, rows, strict=True)]) if stale else []
+        for job, part, order in zip(stale, rows, orders, strict=True):
+            is_whole = len(part) == len(job.order.leaves)
+            left.append(_Job(job.codes, LeafOrder(part[order.leaves], order.gaps), job.is_fitted and is_whole))
+        # Under mutual reachability, pairs that are already known count as found, and might fill the room for ever.
+        if stopped and np.array_equal(before.weights, run.forest.edges.weights):
+            self._room *= 2
+        return [job for job in left if job.height > self._floor]
+
+    def _plan(self, job: _Job, stopped: set[int]) -> Iterator[_Unit]:
+        run, count = self._run, len(job.order.leaves)
+        clumps = find_clumps(job.codes, job.order)
+        if clumps == [(0, count)] and not job.is_fitted:
+            job.codes, job.is_fitted = run.encode(job.codes.points[job.order.leaves]), True
+            job.order = LeafOrder(np.arange(count, dtype=np.int32), job.order.gaps)
+            clumps = find_clumps(job.codes, job.order)
+        scanner = Scanner(run.space, job.codes, job.order, self._ceiling, run.workers.stop)
+        positions = np.arange(count, dtype=np.int32)
+        starts = np.maximum.accumulate(np.where(job.order.gaps > self._floor, positions, 0))
+
+        groups, loose = job.later, positions
+        if job.codes.coder.linear and (count >= _LEAST_GROUPED or clumps):
+            groups = find_groups(job.order, clumps)
+            sizes = groups[:, 1] - groups[:, 0]
+            job.later = groups[sizes >= LEAST_CLUMP]
+            for start, stop in job.later:
+                starts[start:stop] = starts[start]
+            loose = np.delete(positions, ranges(groups[:, 0], sizes))
+            skipper = Skipper(job.codes, scanner.order, groups, loose)
+
+        width = min(max(count // _LEAST_UNITS // PANEL, 1) * PANEL, _MOST_COLUMNS)
+        wanted = loose[starts[loose] > 0][::-1]
+        plan = [(int(wanted[part][0]) + 1, -1, wanted[part][::-1].copy()) for part in spans(len(wanted), width)]
+        for group, (start, stop) in enumerate(groups):
+            # Each slice of a group projects all earlier groups, so slices are as wide as sharing the work allows.
+            slices = spans(stop - start, max(width, count // (4 * _LEAST_UNITS))) if starts[stop - 1] else []
+            plan += [(stop, group, positions[start:stop][part]) for part in slices]
+        plan.sort(key=lambda unit: -unit[0])
+        if not plan:
+            job.unfinished = 0
+        for number, (_, group, columns) in enumerate(plan, 1):
+            if id(job) in stopped or self._budget <= 0:
+                return
+            parts: Iterable[Rectangles] = [Rectangles.single(positions, columns, starts[columns])]
+            if group >= 0:
+                parts = skipper.rectangles(group, columns, starts[columns])
+            end = plan[number][0] if number < len(plan) else 0
+            yield _Unit(job, scanner, parts, len(columns), end, int(starts[columns].sum()))

@@ -1,0 +1,1 @@
+"""Spanning forests, and everything that can be read from one without the rows."""

@@ -1,0 +1,153 @@
+"""From a forest's ascending edges to its merges, its leaf order and its flat clusters."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spanlink.kernels.compile import Array, kernel
+from spanlink.kernels.sets import find, singletons, unite
+from spanlink.tree.fold import Edges
+
+
+class LeafOrder(NamedTuple):
+    """Leaves with the larger child of each merge first.
+
+    ``gaps[k]`` is the height at which leaves k - 1 and k join: inf for k = 0 and between components. The cophenetic
+    distance of positions i < j is ``max(gaps[i + 1:j + 1])``.
+    """
+
+    leaves: Array  # int32
+    gaps: Array
+
+    def restrict(self, subsets: list[Array]) -> "list[LeafOrder]":
+        """The order within each of some disjoint sets of leaves, with positions in the set for leaves."""
+        positions = np.empty(len(self.leaves), np.int32)
+        positions[self.leaves] = np.arange(len(positions), dtype=np.int32)
+        orders = []
+        for subset in subsets:
+            places = positions[subset]
+            first = places.min()
+            slots = np.full(places.max() + 1 - first, -1, np.int32)
+            slots[places - first] = np.arange(len(subset), dtype=np.int32)
+            gaps = self.gaps[first : first + len(slots)].copy()
+            gaps[0] = np.inf
+            if len(slots) > len(subset):
+                kept = np.flatnonzero(slots >= 0)
+                slots, gaps = slots[kept], np.maximum.reduceat(gaps, np.append(0, kept[:-1] + 1))
+            orders.append(LeafOrder(slots, gaps))
+        return orders
+
+    def part(self, start: int, stop: int) -> "LeafOrder":
+        return LeafOrder(self.leaves[start:stop], np.append(np.inf, self.gaps[start + 1 : stop]))
+
+    def previous(self) -> Array:
+        """For each position k, the last earlier one with a larger gap, or 0.
+
+        Leaf k is at the one cophenetic distance ``gaps[k]`` from all of ``previous[k]:k``, at ``gaps[previous[k]]``
+        from the stretch before that, and so on. Each stretch at least doubles the cluster, so there are few.
+        """
+        previous = np.zeros(len(self.gaps), np.int32)
+        _link_previous(self.gaps, previous)
+        return previous
+
+
+def merges(ends: Array, size: int) -> tuple[Array, Array]:
+    """Each edge's two children, the larger first, and the number of leaves under every node.
+
+    Nodes are numbered as in SciPy: the leaves, then ``size + k`` for edge k.
+    """
+    children, sizes = np.empty((len(ends), 2), np.int64), np.ones(size + len(ends), np.int32)
+    ends = np.require(ends, np.int32, ["C", "W"])
+    if not _merge(ends, singletons(size), np.arange(size), children, sizes):
+        raise ValueError("the edges do not form a forest")
+    return children, sizes
+
+
+def leaf_order(edges: Edges, size: int) -> LeafOrder:
+    children, sizes = merges(edges.ends, size)
+    leaves, gaps = np.empty(size, np.int32), np.full(size, np.inf)
+    _place(children, sizes, np.require(edges.weights, None, "W"), np.full(len(sizes), -1, np.int32), leaves, gaps)
+    return LeafOrder(leaves, gaps)
+
+
+def linkage_matrix(edges: Edges, size: int) -> Array:
+    children, sizes = merges(edges.ends, size)
+    first, second = children.T
+    return np.column_stack([np.minimum(first, second), np.maximum(first, second), edges.weights, sizes[size:]])
+
+
+def linkage_edges(linkage: Any) -> Edges:
+    """Edges that give the same dendrogram as one of SciPy's linkage matrices."""
+    matrix = np.asarray(linkage, np.float64)
+    if matrix.ndim != 2 or matrix.shape[1] != 4:
+        raise ValueError(f"a linkage matrix has shape (n - 1, 4), not {matrix.shape}")
+    size, children, heights = len(matrix) + 1, matrix[:, :2], matrix[:, 2].copy()
+    if not (np.isfinite(heights).all() and (np.diff(heights, prepend=0) >= 0).all()):
+        raise ValueError("a linkage matrix's heights must be finite, not negative, and ascending")
+    uses_each_once = np.array_equal(np.sort(children, axis=None), np.arange(2 * size - 2))
+    if not (uses_each_once and (children.max(axis=1) < size + np.arange(size - 1)).all()):
+        raise ValueError("a linkage matrix must merge each cluster exactly once, after the row that forms it")
+    nodes = children.astype(np.int64)
+    leaf_under = np.append(np.arange(size), nodes[:, 0])
+    while leaf_under.max() >= size:  # each round doubles the depth reached
+        leaf_under = leaf_under[leaf_under]
+    return Edges(leaf_under[nodes].astype(np.int32), heights)
+
+
+def components(ends: Array, size: int) -> Array:
+    """Labels for what the edges connect, numbered from 0 in the order of each component's first member."""
+    labels = np.full(size, -1, np.int64)
+    _label(np.require(ends, np.int32, ["C", "W"]), singletons(size), labels)
+    return labels
+
+
+@kernel
+def _merge(ends: Array, parents: Array, nodes: Array, children: Array, sizes: Array) -> bool:
+    for edge in range(len(ends)):
+        first, second = find(parents, np.int64(ends[edge, 0])), find(parents, np.int64(ends[edge, 1]))
+        if first == second:
+            return False
+        root = unite(parents, first, second)
+        children[edge, 0], children[edge, 1] = nodes[root], nodes[first + second - root]
+        nodes[root] = len(parents) + edge
+        sizes[nodes[root]] = -parents[root]
+    return True
+
+
+@kernel
+def _place(children: Array, sizes: Array, heights: Array, starts: Array, leaves: Array, gaps: Array) -> None:
+    count, placed = len(leaves), 0
+    for node in range(len(sizes) - 1, -1, -1):
+        if starts[node] < 0:  # a root
+            starts[node] = placed
+            placed += sizes[node]
+        if node < count:
+            leaves[starts[node]] = node
+        else:
+            first, second = children[node - count, 0], children[node - count, 1]
+            starts[first], starts[second] = starts[node], starts[node] + sizes[first]
+            gaps[starts[second]] = heights[node - count]
+
+
+@kernel
+def _label(ends: Array, parents: Array, labels: Array) -> None:
+    for edge in range(len(ends)):
+        first, second = find(parents, np.int64(ends[edge, 0])), find(parents, np.int64(ends[edge, 1]))
+        if first != second:
+            unite(parents, first, second)
+    count = 0
+    for item in range(len(labels)):
+        root = find(parents, item)
+        if labels[root] < 0:
+            labels[root] = count
+            count += 1
+        labels[item] = labels[root]
+
+
+@kernel
+def _link_previous(gaps: Array, previous: Array) -> None:
+    for position in range(1, len(gaps)):
+        earlier = position - 1
+        while earlier > 0 and gaps[earlier] <= gaps[position]:
+            earlier = previous[earlier]
+        previous[position] = earlier
