@@ -1,7 +1,25 @@
 """Single-linkage clustering of large, high-dimensional data."""
 
+import importlib
+from typing import Any
+
 from spanlink.api import cophenetic_correlation, fit, linkage
 from spanlink.hierarchy import Hierarchy
 
 __version__ = "0.1.0"
 __all__ = ["Hierarchy", "cophenetic_correlation", "fit", "linkage"]
+
+# Loaded on first use, so that importing spanlink does not import scikit-learn.
+_LAZY = {
+    "HNSW": "hnsw",
+    "load": "storage",
+    "SingleLinkage": "estimators",
+    "HDBSCAN": "estimators",
+    "Genie": "estimators",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'spanlink' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"spanlink.{_LAZY[name]}"), name)

@@ -39,7 +39,9 @@ class Nearest:
         # Tasks are runs of whole panels, so that even a single bucket is shared among the threads.
         panel_counts = -(-visitors.sizes // PANEL)
         bucket = np.repeat(np.arange(len(panel_counts)), panel_counts)
-        begin = visitors.starts[bucket] + PANEL * (np.arange(len(bucket)) - (np.cumsum(panel_counts) - panel_counts)[bucket])
+        begin = visitors.starts[bucket] + PANEL * (
+            np.arange(len(bucket)) - (np.cumsum(panel_counts) - panel_counts)[bucket]
+        )
         end = np.minimum(begin + PANEL, visitors.starts[bucket + 1])
         plan = np.column_stack([begin, end, members.starts[bucket], members.starts[bucket + 1]])
         cost = np.cumsum(PANEL * (members.sizes[bucket] * 4 * self._base.coder.words + _HIT_BYTES))

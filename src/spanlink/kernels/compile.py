@@ -17,12 +17,15 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from spanlink.kernels.processors import target
 
 Array = NDArray[Any]
+# Widens a stored int32 in compiled code. Without it, a device function is compiled once for each width of argument.
+wide: Callable[[Any], int] = cast(Any, np.int64)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}

@@ -164,7 +164,9 @@ def _emit_keys(emit: _Emitter, *arguments: Any) -> Any:
     with emit.loop(I64(0), count) as position:
         prefetch(builder.add(position, I64(_PREFETCH_AHEAD)))
         row = emit.code_row(data, stride, row_list, position, count)
-        total = emit.variable(step.add(zero, query_tail, builder.select(inside, emit.load(emit.vector, row, whole), zero)))
+        total = emit.variable(
+            step.add(zero, query_tail, builder.select(inside, emit.load(emit.vector, row, whole), zero))
+        )
         with emit.loop(I64(0), whole, lanes) as word:
             column = builder.xor(emit.load(emit.vector, query, word), flips)
             emit.update(total, step.add, column, emit.load(emit.vector, row, word))

@@ -31,6 +31,7 @@ class Coder(ABC):
     words: int
     fields: dict[str, Any]  # of the CODES record: the routines, and the limit routine's parameters
     linear = False  # whether code rows are signed bytes in a Euclidean space, with meaningful means and directions
+    is_narrowed = False  # whether it leaves out something of the rows to save time
     largest = 0  # of a linear coder: the greatest magnitude of a byte
     span = 0.0  # of a linear coder: the widest range of one byte among the rows that it was fitted to
     blur = 0.0  # below this distance the codes filter badly, and a coder fitted to fewer points could do better
@@ -38,6 +39,10 @@ class Coder(ABC):
     @abstractmethod
     def encode(self, space: Any, points: Array, workers: Workers) -> "Codes":
         """Code row r stands for ``points[r]`` of the space."""
+
+    def widened(self) -> "Coder":
+        """A coder with longer codes and a tighter bound. Only a narrowed coder has one."""
+        raise NotImplementedError
 
     def blank(self, count: int) -> Array:
         """Zeroed code rows, with room for their two terms, padded so that few straddle a cache line."""

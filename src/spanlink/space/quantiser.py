@@ -10,6 +10,7 @@ Each stage moves no two rows apart, so the distance of two codes, less both rows
 A row's error is the length of its rounding to integers, plus an allowance for the float64 arithmetic before it.
 """
 
+import copy
 import math
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from spanlink.kernels.steps import Dot
 from spanlink.kernels.tiles import LIMIT_SIGNATURE, NO_LIMIT, vector_routines
 from spanlink.kernels.workers import Workers
 from spanlink.space.codes import Coder, Codes, Demand
-from spanlink.space.directions import best_count, most_directions, principal_directions
+from spanlink.space.directions import LEAST_DIRECTIONS, best_count, most_directions, principal_directions, wider_count
 from spanlink.space.validation import block_rows
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 2048, 2**21
@@ -53,23 +54,39 @@ class Quantiser(Coder):
         directions = most_directions(len(points), width)
         size = min(len(points), _SAMPLE_ROWS, max(16, _SAMPLE_VALUES // width, 2 * directions))
         sample = space.embed(np.sort(rng.choice(points, size, replace=False)))[rng.permutation(size)]
+        self._radius, self._rng = radius, rng
         self._fit_box(sample, floor=1e3 * radius.of(0.0))
-        norms = self._centre(sample)
+        self._sample, self._norms = sample, self._centre(sample)
+        self._rotates = len(points) >= 16 * width and width <= 512  # else that costs more than the tiles it sharpens
 
         kept = 0
-        if directions >= 23:
+        if directions >= LEAST_DIRECTIONS:
             training = space.embed(np.sort(rng.choice(points, size, replace=False)))
             self._centre(training)
-            basis = principal_directions(training, directions, rng)
-            pairs = min(demand.pairs_per_row, len(points) / 2)
-            kept = best_count(sample, basis, pairs, min(radius.of(demand.ceiling) * self._unit, 1e30), len(points))
+            self._basis = principal_directions(training, directions, rng)
+            pairs, ceiling = (
+                min(demand.pairs_per_row, len(points) / 2),
+                min(radius.of(demand.ceiling) * self._unit, 1e9),
+            )
+            kept = best_count(sample, self._basis, pairs, ceiling, len(points))
+        self._keep(kept)
 
+    def widened(self) -> "Quantiser":
+        wider = copy.copy(self)
+        wider._keep(wider_count(self._kept, self._basis.shape[1], len(self._origin)))
+        return wider
+
+    def _keep(self, kept: int) -> None:
+        """Fit stages 2 to 4, with so many principal directions, or with every coordinate for 0."""
+        self._kept, sample, norms, radius = kept, self._sample, self._norms, self._radius
+        self.is_narrowed = kept > 0
+        size, width = sample.shape
         self._matrix, self._remainder_axis, self._remainder_centre = None, np.zeros(0), 0.0
         if kept:
-            rotation = _rotation(kept + 1, rng)
-            self._matrix, self._remainder_axis = basis[:, :kept] @ rotation[:kept], rotation[kept].copy()
-        elif len(points) >= 16 * width and width <= 512:  # else rotating costs more than the tiles it would sharpen
-            self._matrix = _rotation(width, rng)
+            rotation = _rotation(kept + 1, self._rng)
+            self._matrix, self._remainder_axis = self._basis[:, :kept] @ rotation[:kept], rotation[kept].copy()
+        elif self._rotates:
+            self._matrix = _rotation(width, self._rng)
         sample = sample if self._matrix is None else sample @ self._matrix
         if kept:
             remainders = np.sqrt(np.maximum(norms - np.einsum("ij,ij->i", sample, sample), 0))
@@ -128,7 +145,7 @@ class Quantiser(Coder):
 
     def _round(self, block: Array, norms: Array, remainder: Any, scale: float, table: Array, errors: Array) -> None:
         constants = (scale, float(self.largest), self._allowance)
-        _round_rows(block, norms, *remainder, constants, table.view(np.int8), errors)
+        _round_rows(block, norms, remainder[0], remainder[1], constants, table.view(np.int8), errors)
         _write_terms(table.view(np.int8), table, self.words, Dot.bias(self._processor))
 
 

@@ -78,9 +78,7 @@ class Space:
         rows = self.source[points]
         return self.metric.embed(self._read(rows), self.facts[rows])
 
-    def encode(
-        self, rng: np.random.Generator, workers: Workers, demand: Demand, points: Array | None = None
-    ) -> Codes:
+    def encode(self, rng: np.random.Generator, workers: Workers, demand: Demand, points: Array | None = None) -> Codes:
         """Codes fitted to some points, or to all."""
         points = np.arange(len(self), dtype=np.int32) if points is None else points
         return self.metric.coder(self, points, demand, rng).encode(self, points, workers)

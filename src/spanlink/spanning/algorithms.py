@@ -4,19 +4,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from spanlink.spanning.draft import draft
-from spanlink.spanning.run import Run
-from spanlink.spanning.verify import verify
-
-
-def exact(run: Run) -> float:
-    codes = run.encode()
-    draft(run, codes)
-    return verify(run, codes)
-
+from spanlink.spanning.exact import approximate, exact
 
 # An algorithm's keyword arguments are its options in ``fit``.
-ALGORITHMS: dict[str, Callable[..., float]] = {"exact": exact}
+ALGORITHMS: dict[str, Callable[..., float]] = {"exact": exact, "approximate": approximate}
 
 
 def find_algorithm(name: str, options: dict[str, Any]) -> Callable[..., float]:

@@ -18,7 +18,9 @@ def find_clumps(codes: Codes, order: LeafOrder) -> list[tuple[int, int]]:
     waiting = [(0, len(order.leaves))] if codes.coder.blur and len(order.leaves) >= LEAST_CLUMP else []
     for level in range(_LEVELS):
         # A blurred cluster that is not compact, such as a long chain, may still hold clumps lower down.
-        clusters = [run for start, stop in waiting for run in _runs(order.gaps, start, stop, codes.coder.blur / 4**level)]
+        clusters = [
+            run for start, stop in waiting for run in _runs(order.gaps, start, stop, codes.coder.blur / 4**level)
+        ]
         waiting = []
         for start, stop in clusters:
             sample = codes.bytes[order.leaves[start : stop : (stop - start) // _SAMPLE]].astype(np.int16)

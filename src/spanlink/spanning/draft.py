@@ -41,7 +41,7 @@ def _link_neighbours(run: Run, cells: Cells) -> None:
     count = max(_NEIGHBOURS, needed + 2 + needed // 4)
     neighbours = cells.neighbours(count)
     # Every point needs a finite core distance, even one whose cells are nearly empty.
-    short = np.flatnonzero(neighbours[:, needed - 1] < 0) if needed else ()
+    short = np.flatnonzero(neighbours[:, needed - 1] < 0) if needed else np.empty(0, np.intp)
     if len(short):
         everyone = np.arange(len(codes), dtype=np.int32)
         nearest = Nearest(codes.take(short), codes, count, Apart(everyone[short], everyone))

@@ -6,7 +6,7 @@ the choice does not depend on the scale. Any choice gives the same tree.
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, kernel
+from spanlink.kernels.compile import Array, kernel, wide
 from spanlink.kernels.tiles import PANEL
 from spanlink.tree.dendrogram import LeafOrder
 
@@ -33,7 +33,7 @@ def _select(gaps: Array, starts: Array, scores: Array, groups: Array) -> int:
         start, own, below = stop - 1, 0.0, 0.0
         while gaps[start] <= gaps[stop] and depth:
             depth -= 1
-            middle, start = start, np.int64(starts[depth])
+            middle, start = start, wide(starts[depth])
             if middle - start >= PANEL and stop - middle >= PANEL:
                 own, below = 0.0, max(own, below) + max(scores[depth, 0], scores[depth, 1])
             elif middle - start >= PANEL:

@@ -12,15 +12,20 @@ from spanlink.tree.reachability import new_forest
 
 
 class Run:
-    """A space, and the forest over its points that the stages improve. Only the calling thread may use it."""
+    """A space, and the forest over its points that the stages improve. Only the calling thread may use it.
 
-    def __init__(self, space: Space, workers: Workers, min_samples: int = 1, seed: int | None = 0) -> None:
+    ``demand.ceiling`` is the height up to which the forest is wanted. Longer edges do no harm.
+    """
+
+    def __init__(
+        self, space: Space, workers: Workers, min_samples: int = 1, seed: int | None = 0, ceiling: float = np.inf
+    ) -> None:
         if min_samples > space.n_rows:
             raise ValueError(f"min_samples is {min_samples}, but X has only {space.n_rows} rows")
         self.space, self.workers, self.min_samples = space, workers, min_samples
         self.forest = new_forest(space.counts, min_samples)
         self.rng = np.random.default_rng(seed)
-        self.demand = Demand()
+        self.demand = Demand(ceiling=ceiling)
         self._order: tuple[Edges, LeafOrder] | None = None
 
     def encode(self, points: Array | None = None) -> Codes:

@@ -24,7 +24,7 @@ _PANEL_BYTES, _ROW_BYTES = 2**18, 2**17
 _BATCH = 256  # pairs measured at a time, so that their rows can be prefetched
 # Work is counted in tile pairs. A true distance costs about this many.
 _DISTANCE_WORK = 256
-_FOUND, _WAITING, _WORK, _ALLOWED = range(4)  # the tally
+_FOUND, _WAITING, _MEASURED, _WORK, _ALLOWED = range(5)  # the tally
 
 
 class Rectangles(NamedTuple):
@@ -44,6 +44,7 @@ class Rectangles(NamedTuple):
 class Outcome(NamedTuple):
     pairs: Edges
     work: int
+    measured: int  # true distances
     is_complete: bool  # or it ran out of room or of allowed work
 
 
@@ -90,23 +91,31 @@ class Scanner:
             np.empty((room, 2), np.int32),
             np.empty(room),
             np.empty(_BATCH + TILE_KEYS),
-            np.array([0, 0, 0, int(min(allowed, 2**62))]),
+            np.array([0, 0, 0, 0, int(min(allowed, 2**62))]),
         )
         arguments = (self._space.record, self._codes.record, self.order, scratch)
         is_complete = True
-        for *part, work in parts:
+        for rows, part_columns, starts, bounds, work in parts:
             scratch.tally[_WORK] += work
-            if self._stop[0] or not _scan_parts(*arguments, *part, self._stop):
+            if self._stop[0] or not _scan_parts(*arguments, rows, part_columns, starts, bounds, self._stop):
                 is_complete = False
                 break
         found = scratch.tally[_FOUND]
         pairs = Edges(scratch.ends[:found].copy(), scratch.lengths[:found].copy())
-        return Outcome(pairs, int(scratch.tally[_WORK]), is_complete)
+        return Outcome(pairs, int(scratch.tally[_WORK]), int(scratch.tally[_MEASURED]), is_complete)
 
 
 @kernel
 def _scan_parts(
-    space: Any, codes: Any, order: Layout, scratch: _Scratch, rows: Array, columns: Array, starts: Array, bounds: Array, stop: Array
+    space: Any,
+    codes: Any,
+    order: Layout,
+    scratch: _Scratch,
+    rows: Array,
+    columns: Array,
+    starts: Array,
+    bounds: Array,
+    stop: Array,
 ) -> bool:
     state, thresholds, chunk, tally = scratch.state, scratch.thresholds, scratch.chunk, scratch.tally
     members, limits, reaches = state[0], state[1], state[2]
@@ -165,7 +174,9 @@ def _raise_limits(codes: Any, order: Layout, state: Array, thresholds: Array, fi
 
 
 @device
-def _filter(space: Any, codes: Any, order: Layout, scratch: _Scratch, first: int, row: int, end: int, stop: Array) -> bool:
+def _filter(
+    space: Any, codes: Any, order: Layout, scratch: _Scratch, first: int, row: int, end: int, stop: Array
+) -> bool:
     """Run the chunk's ``row:end`` past a panel. Returns whether there is room and work left to go on."""
     found_keys, masks = stack(TILE_KEYS, np.int32), stack(TILE_ROWS, np.int64)
     state, chunk, tally, errors = scratch.state, scratch.chunk, scratch.tally, pointer(codes.errors, np.float32)
@@ -201,6 +212,7 @@ def _settle(space: Any, scratch: _Scratch) -> bool:
         if lengths[slot] < scratch.bounds[slot - first]:
             ends[found, 0], ends[found, 1], lengths[found] = ends[slot, 0], ends[slot, 1], lengths[slot]
             found += 1
+    tally[_MEASURED] += tally[_WAITING]
     tally[_WORK] += _DISTANCE_WORK * tally[_WAITING]
     tally[_FOUND], tally[_WAITING] = found, 0
     return bool(found + _BATCH + TILE_KEYS <= len(lengths) and tally[_WORK] <= tally[_ALLOWED])

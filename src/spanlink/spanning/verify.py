@@ -23,6 +23,7 @@ from spanlink.kernels.compile import Array
 from spanlink.kernels.tiles import PANEL
 from spanlink.kernels.workers import spans
 from spanlink.space.codes import Codes
+from spanlink.space.directions import distance_cost
 from spanlink.spanning.clumps import LEAST_CLUMP, find_clumps
 from spanlink.spanning.groups import find_groups
 from spanlink.spanning.run import Run
@@ -32,6 +33,7 @@ from spanlink.tree.dendrogram import LeafOrder
 
 _MOST_COLUMNS = 2048  # of a unit: enough to repay fetching each row
 _LEAST_UNITS = 16
+_TRIAL = (2048, 1024)  # rows and columns
 _LEAST_GROUPED = 4 * LEAST_CLUMP  # smaller jobs are scanned whole
 
 
@@ -72,6 +74,26 @@ def verify(
     return _Verifier(run, floor, ceiling, budget).verify(codes, advice)
 
 
+def sharpened(run: Run, codes: Codes, order: LeafOrder, floor: float, ceiling: float) -> Codes:
+    """These codes, or wider ones if a trial scan shows that what passes them costs more than their tiles.
+
+    Widths are chosen before there is a tree, with no knowledge of its thresholds between clusters.
+    """
+    while codes.coder.is_narrowed:
+        sizes = (min(size, len(codes)) for size in _TRIAL)
+        rows, columns = (np.sort(run.rng.choice(len(codes), size, replace=False)).astype(np.int32) for size in sizes)
+        starts = order.cluster_starts(floor)[columns]
+        tile_cost = np.searchsorted(rows, starts).sum() * 4 * codes.coder.words
+        scanner = Scanner(run.space, codes, order, ceiling, run.workers.stop)
+        trial = scanner.scan(
+            [Rectangles.single(rows, columns, starts)], len(columns), scan_room(run), 8 * math.prod(_TRIAL)
+        )
+        if (trial.measured - len(trial.pairs.weights)) * distance_cost(run.space.width) <= tile_cost:
+            break
+        codes = codes.coder.widened().encode(run.space, codes.points, run.workers)
+    return codes
+
+
 class _Verifier:
     def __init__(self, run: Run, floor: float, ceiling: float, budget: float) -> None:
         self._run, self._floor, self._ceiling, self._budget = run, floor, ceiling, budget
@@ -82,7 +104,8 @@ class _Verifier:
         pairs = len(codes) * (len(codes) - 1) / 2
         self._counts_work = self._budget < pairs
         run.workers.progress.stage("verifying", min(pairs, self._budget), advice)
-        jobs = [_Job(codes, run.orders([codes.points])[0], is_fitted=True)]
+        order = run.orders([codes.points])[0]
+        jobs = [_Job(sharpened(run, codes, order, self._floor, self._ceiling), order, is_fitted=True)]
         while jobs and self._budget > 0:
             jobs = self._round(sorted(jobs, key=lambda job: -job.height))
         return max([self._floor, *(job.height for job in jobs)])
@@ -138,7 +161,7 @@ class _Verifier:
             clumps = find_clumps(job.codes, job.order)
         scanner = Scanner(run.space, job.codes, job.order, self._ceiling, run.workers.stop)
         positions = np.arange(count, dtype=np.int32)
-        starts = np.maximum.accumulate(np.where(job.order.gaps > self._floor, positions, 0))
+        starts = job.order.cluster_starts(self._floor)
 
         groups, loose = job.later, positions
         if job.codes.coder.linear and (count >= _LEAST_GROUPED or clumps):

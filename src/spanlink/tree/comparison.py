@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, device, kernel
+from spanlink.kernels.compile import Array, device, kernel, wide
 from spanlink.tree.dendrogram import leaf_order, merges
 from spanlink.tree.fold import Edges
 
@@ -58,22 +58,22 @@ def _sum_of_products(a_gaps: Array, in_b: Array, b_gaps: Array, b_previous: Arra
     counts, steps = trees[0], trees[1]
     total = 0.0
     for passed in range(1, len(a_gaps)):
-        end = np.int64(in_b[passed - 1])
+        end = wide(in_b[passed - 1])
         _add(counts, end, 1.0)
         while end > 0:
-            _add(steps, np.int64(b_previous[end]), b_gaps[end])
+            _add(steps, wide(b_previous[end]), b_gaps[end])
             _add(steps, end, -b_gaps[end])
-            end = np.int64(b_previous[end])
+            end = wide(b_previous[end])
 
         # Visit each leaf that has a stretch ending here: its a to all the passed leaves rises by this gap's excess.
         leaf, below = passed, 0.0
         while True:
-            end = np.int64(in_b[leaf])
+            end = wide(in_b[leaf])
             distances, later = _before(steps, end + 1), _before(counts, end)
             while end > 0:
-                earlier = _before(counts, np.int64(b_previous[end]))
+                earlier = _before(counts, wide(b_previous[end]))
                 distances += b_gaps[end] * (later - earlier)
-                end, later = np.int64(b_previous[end]), earlier
+                end, later = wide(b_previous[end]), earlier
             total += (a_gaps[passed] - below) * distances
             leaf += 1
             if leaf == len(a_gaps) or a_gaps[leaf] >= a_gaps[passed]:

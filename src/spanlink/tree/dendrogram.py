@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, kernel
+from spanlink.kernels.compile import Array, kernel, wide
 from spanlink.kernels.sets import find, singletons, unite
 from spanlink.tree.fold import Edges
 
@@ -39,6 +39,10 @@ class LeafOrder(NamedTuple):
 
     def part(self, start: int, stop: int) -> "LeafOrder":
         return LeafOrder(self.leaves[start:stop], np.append(np.inf, self.gaps[start + 1 : stop]))
+
+    def cluster_starts(self, height: float) -> Array:
+        """For each position, where its cluster at that height starts."""
+        return np.maximum.accumulate(np.where(self.gaps > height, np.arange(len(self.gaps), dtype=np.int32), 0))
 
     def previous(self) -> Array:
         """For each position k, the last earlier one with a larger gap, or 0.
@@ -104,7 +108,7 @@ def components(ends: Array, size: int) -> Array:
 @kernel
 def _merge(ends: Array, parents: Array, nodes: Array, children: Array, sizes: Array) -> bool:
     for edge in range(len(ends)):
-        first, second = find(parents, np.int64(ends[edge, 0])), find(parents, np.int64(ends[edge, 1]))
+        first, second = find(parents, wide(ends[edge, 0])), find(parents, wide(ends[edge, 1]))
         if first == second:
             return False
         root = unite(parents, first, second)
@@ -132,7 +136,7 @@ def _place(children: Array, sizes: Array, heights: Array, starts: Array, leaves:
 @kernel
 def _label(ends: Array, parents: Array, labels: Array) -> None:
     for edge in range(len(ends)):
-        first, second = find(parents, np.int64(ends[edge, 0])), find(parents, np.int64(ends[edge, 1]))
+        first, second = find(parents, wide(ends[edge, 0])), find(parents, wide(ends[edge, 1]))
         if first != second:
             unite(parents, first, second)
     count = 0

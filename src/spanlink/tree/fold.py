@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, device, kernel
+from spanlink.kernels.compile import Array, device, kernel, wide
 from spanlink.kernels.sets import find, singletons, unite
 
 _LEAST_BUFFER = 2**20  # edges
@@ -73,8 +73,8 @@ def spanning_edges(edges: Edges, size: int) -> Array:
     """The positions of the minimum spanning forest's edges, ascending. Turns every edge in place so that i < j."""
     count = len(edges.weights)
     # Sorting plain integers is several times faster than argsort. Each is a weight's leading bits, then a position.
-    low = np.int64(2 ** count.bit_length() - 1)
-    order = edges.weights.view(np.int64) & (np.int64(2**63 - 1) ^ low)
+    low = 2 ** count.bit_length() - 1
+    order = edges.weights.view(np.int64) & ((2**63 - 1) ^ low)
     order |= np.arange(count)
     order.sort()
     return order[: _kruskal(edges.ends, edges.weights, order, low, singletons(size))]
@@ -93,14 +93,14 @@ def _kruskal(ends: Array, weights: Array, order: Array, low: int, parents: Array
         while stop < len(order) and order[stop] & ~low == leading:
             edge = order[stop] & low
             stop += 1
-            if find(parents, np.int64(ends[edge, 0])) != find(parents, np.int64(ends[edge, 1])):
+            if find(parents, wide(ends[edge, 0])) != find(parents, wide(ends[edge, 1])):
                 order[useful] = edge
                 useful += 1
         if useful - start > 1:
             _sort_run(ends, weights, order, start, useful)
         for position in range(start, useful):
             edge = order[position]
-            first, second = find(parents, np.int64(ends[edge, 0])), find(parents, np.int64(ends[edge, 1]))
+            first, second = find(parents, wide(ends[edge, 0])), find(parents, wide(ends[edge, 1]))
             if first != second:
                 unite(parents, first, second)
                 order[kept] = edge
@@ -116,12 +116,12 @@ def _sort_run(ends: Array, weights: Array, order: Array, start: int, stop: int) 
         gap = max(1, gap * 4 // 9)
         for position in range(start + gap, stop):
             edge = order[position]
-            weight, pair = weights[edge], (np.int64(ends[edge, 0]) << 32) + ends[edge, 1]
+            weight, pair = weights[edge], (wide(ends[edge, 0]) << 32) + ends[edge, 1]
             while position - gap >= start:
                 other = order[position - gap]
                 if weights[other] < weight:
                     break
-                if weights[other] == weight and (np.int64(ends[other, 0]) << 32) + ends[other, 1] <= pair:
+                if weights[other] == weight and (wide(ends[other, 0]) << 32) + ends[other, 1] <= pair:
                     break
                 order[position] = other
                 position -= gap

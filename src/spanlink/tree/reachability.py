@@ -7,7 +7,7 @@ offered again whenever either end's core distance falls.
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, kernel
+from spanlink.kernels.compile import Array, kernel, wide
 from spanlink.kernels.workers import spans
 from spanlink.tree.fold import Edges, Forest, spanning_edges
 
@@ -39,7 +39,7 @@ class ReachabilityForest(Forest):
         before = self._cores.copy()
         evicted = Edges(np.empty((2 * len(offered.ends), 2), np.int32), np.empty(2 * len(offered.ends)))
         lists = (self._neighbours, self._distances, self._counts, self._min_samples, self._cores)
-        evicted = evicted.pick(slice(_learn(*offered, *lists, *evicted)))
+        evicted = evicted.pick(slice(_learn(offered.ends, offered.weights, *lists, evicted.ends, evicted.weights)))
         edges = self._span([Edges(self._edges.ends, self._lengths), offered, evicted])
 
         fell = np.append(self._cores < before, False)  # an empty slot's -1 reads the last
@@ -48,7 +48,9 @@ class ReachabilityForest(Forest):
             points, slots = np.nonzero((fell[part, None] | fell[neighbours]) & (neighbours >= 0))
             if len(points):
                 ends = np.column_stack([points + part.start, neighbours[points, slots]])
-                edges = self._span([Edges(edges.ends, self._lengths), Edges(ends, self._distances[part][points, slots])])
+                edges = self._span(
+                    [Edges(edges.ends, self._lengths), Edges(ends, self._distances[part][points, slots])]
+                )
         return edges
 
     def _span(self, parts: list[Edges]) -> Edges:
@@ -89,10 +91,13 @@ def _learn(
                 evicted += 1
             slot = last
             while slot > 0 and distances[point, slot - 1] > length:
-                neighbours[point, slot], distances[point, slot] = neighbours[point, slot - 1], distances[point, slot - 1]
+                neighbours[point, slot], distances[point, slot] = (
+                    neighbours[point, slot - 1],
+                    distances[point, slot - 1],
+                )
                 slot -= 1
             neighbours[point, slot], distances[point, slot] = other, length
-            rows, slot = np.int64(counts[point]), 0
+            rows, slot = wide(counts[point]), 0
             while rows < min_samples and slot <= last and neighbours[point, slot] >= 0:
                 rows += counts[neighbours[point, slot]]
                 slot += 1

@@ -1,0 +1,167 @@
+"""What a fit knows: its edges, how they were found, and how far they are proven."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from spanlink.arguments import real_number
+from spanlink.kernels.compile import Array
+from spanlink.kernels.workers import Workers
+from spanlink.space.inputs import open_space
+from spanlink.spanning.exact import mend
+from spanlink.spanning.run import Run
+from spanlink.tree.copies import with_copies
+from spanlink.tree.dendrogram import linkage_matrix
+from spanlink.tree.fold import Edges
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted:
+    """The edges of a spanning tree or forest, with their provenance. It does not hold the rows.
+
+    Attributes
+    ----------
+    edges : (n_rows - n_components, 2) int64
+        Pairs of rows, i < j, in the order in which they merge.
+    heights : (n_rows - n_components,) float64
+        Ascending. Each is the true distance of its edge, or with ``min_samples`` its mutual reachability.
+    n_rows, metric, min_samples, algorithm
+        As fitted.
+    checksum : str
+        Of the rows' values and order, whatever their dtype.
+    exact_above : float
+        Every cut at this height or higher, up to ``max_distance``, is proven to equal the exact tree's. 0.0 if the
+        tree is exact; inf if nothing is proven.
+    exact_below : float
+        Every cut at this height or lower is proven likewise. ``max_distance`` if the tree is exact; -inf if nothing
+        is proven.
+    max_distance : float
+        The forest was only built up to and including this height. inf if it was built to the top.
+    metric_options : dict
+        The metric's keywords, as plain JSON values.
+    ids : (n_rows,) str, or None
+        The rows' names.
+    """
+
+    edges: Array
+    heights: Array
+    n_rows: int
+    metric: str
+    min_samples: int
+    algorithm: str
+    checksum: str
+    exact_above: float
+    exact_below: float
+    max_distance: float = math.inf
+    metric_options: dict[str, Any] = field(default_factory=dict)
+    ids: Array | None = None
+
+    def __post_init__(self) -> None:
+        self.edges.flags.writeable = self.heights.flags.writeable = False
+
+    @property
+    def n_components(self) -> int:
+        return self.n_rows - len(self.heights)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether every cut that this hierarchy allows is proven exact."""
+        return self.exact_below >= self.max_distance
+
+    @property
+    def linkage(self) -> Array:
+        """A new (n_rows - 1, 4) linkage matrix in SciPy's format."""
+        return linkage_matrix(self.whole_tree("a linkage matrix"), self.n_rows)
+
+    def whole_tree(self, purpose: str) -> Edges:
+        """The edges, for a purpose that needs a single tree."""
+        if self.n_components > 1:
+            raise ValueError(
+                f"{purpose} needs a single tree, but this is a forest of {self.n_components:,} components; "
+                "use cut(), edges and heights, or fit connected data without max_distance"
+            )
+        return Edges(self.edges, self.heights)
+
+    def verify(
+        self,
+        X: Any,
+        *,
+        above: float | None = None,
+        below: float | None = None,
+        metric: Any = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Self:
+        """Check and mend this hierarchy against ``X``, the data that it was fitted on, and return the exact one.
+
+        With ``above`` or ``below``, only cuts at that height and on that side of it are made exact, which takes less
+        work. ``metric`` is needed only where it was a function, which a hierarchy cannot hold.
+        """
+        floor = 0.0 if above is None else real_number("above", above)
+        ceiling = self.max_distance if below is None else real_number("below", below, 0, self.max_distance)
+        if above is not None and below is not None:
+            raise ValueError("give above or below, not both; to prove both ends, call verify twice")
+        with Workers(n_jobs, progress) as workers:
+            run = self.resume(X, workers, metric)
+            if self.exact_above <= floor or self.exact_below >= ceiling:
+                return self
+            if self.min_samples > 1:
+                # The neighbours behind the core distances are drafted anew, so earlier proofs must be redone.
+                floor, ceiling = (0.0, self.max_distance) if self._has_proof_beside(floor) else (floor, ceiling)
+                floor = min(floor, self.exact_above)
+                ceiling = max(ceiling, self.exact_below)
+            mend(run, floor, ceiling)
+            proven_above = min(self.exact_above, floor if ceiling == self.max_distance else math.inf)
+            proven_below = max(self.exact_below, ceiling if floor == 0 else -math.inf)
+            return replace(self, **outcome(run, proven_above, proven_below, self.max_distance))
+
+    def _has_proof_beside(self, floor: float) -> bool:
+        """Whether something is proven at the end that a check from this floor leaves out."""
+        return self.exact_below >= 0 if floor > 0 else self.exact_above < math.inf
+
+    def resume(self, X: Any, workers: Workers, metric: Any = None) -> Run:
+        """A run over the fitted data whose forest holds these edges."""
+        space = open_space(X, metric or self.metric, self.metric_options, workers)
+        if space.checksum != self.checksum:
+            raise ValueError("X is not the data that this tree was fitted on: its rows or their order differ")
+        run = Run(space, workers, self.min_samples)
+        run.offer(space.point_of[self.edges])
+        return run
+
+    @property
+    def guarantee(self) -> str:
+        """How far the hierarchy is proven, in words."""
+        if self.is_exact:
+            return "exact" if self.max_distance == math.inf else f"exact up to {self.max_distance:.6g}"
+        proofs = []
+        if self.exact_above < math.inf:
+            merges = len(self.heights) - np.searchsorted(self.heights, self.exact_above, "right")
+            proofs.append(f"above {self.exact_above:.6g} (the top {merges:,} merges)")
+        if self.exact_below >= 0:
+            proofs.append(f"below {self.exact_below:.6g}")
+        return f"approximate, proven exact {' and '.join(proofs)}" if proofs else "approximate, no height proven"
+
+    def __repr__(self) -> str:
+        facts = [f"{self.n_rows:,} rows", self.metric]
+        if self.min_samples > 1:
+            facts.append(f"min_samples={self.min_samples}")
+        if self.n_components > 1:
+            facts.append(f"{self.n_components:,} components")
+        if len(self.heights):
+            facts.append(f"heights {self.heights[0]:.6g} to {self.heights[-1]:.6g}")
+        return f"<{type(self).__name__}: {', '.join(facts)}, {self.guarantee}>"
+
+
+def outcome(run: Run, above: float, below: float, max_distance: float) -> dict[str, Any]:
+    """The fields of a hierarchy that come from a run's forest, given between which heights it is not proven."""
+    space = run.space
+    edges = with_copies(run.forest, space.point_of)
+    ends, heights = edges.pick(slice(np.searchsorted(edges.weights, max_distance, "right")))
+    if len(heights) and not np.isfinite(heights[-1]):
+        i, j = ends[-1]
+        raise ValueError(f"the {space.metric.name} distance of rows {i} and {j} is too large for a float; scale X down")
+    if above <= max(below, 0) or below >= max_distance:
+        above, below = 0.0, max_distance
+    return {"edges": ends.astype(np.int64), "heights": heights, "exact_above": above, "exact_below": below}

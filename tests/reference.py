@@ -1,0 +1,69 @@
+"""Naive float64 references, and the data shapes that the tests share."""
+
+import numpy as np
+from scipy.cluster.hierarchy import is_monotonic, is_valid_linkage
+from scipy.spatial.distance import cdist
+
+
+def distances(X, metric="euclidean", **options):
+    X = np.asarray(X, np.float64)
+    matrix = cdist(X, X, metric, **options)
+    np.fill_diagonal(matrix, 0)
+    return matrix
+
+
+def reachability(matrix, min_samples):
+    cores = np.partition(matrix, min_samples - 1, axis=1)[:, min_samples - 1]
+    return np.maximum(matrix, np.maximum.outer(cores, cores))
+
+
+def prim(matrix):
+    """The ascending heights of a square distance matrix's minimum spanning tree."""
+    best, outside, heights = matrix[0].copy(), np.arange(len(matrix)) > 0, []
+    while outside.any():
+        nearest = np.flatnonzero(outside)[best[outside].argmin()]
+        heights.append(best[nearest])
+        outside[nearest] = False
+        best = np.minimum(best, matrix[nearest])
+    return np.sort(heights)
+
+
+def assert_real_tree(tree, matrix, atol=0.0):
+    """One tree that SciPy accepts, each of whose heights is its own pair's entry in the matrix."""
+    assert tree.edges.shape == (len(matrix) - 1, 2)
+    assert (tree.edges[:, 0] < tree.edges[:, 1]).all()
+    np.testing.assert_allclose(tree.heights, matrix[tuple(tree.edges.T)], rtol=1e-9, atol=atol)
+    if len(matrix) > 1:
+        assert is_valid_linkage(tree.linkage)
+        assert is_monotonic(tree.linkage)
+
+
+def assert_exact_tree(tree, matrix, atol=0.0):
+    assert_real_tree(tree, matrix, atol)
+    np.testing.assert_allclose(tree.heights, prim(matrix), rtol=1e-9, atol=atol)
+
+
+def same_partition(a, b):
+    return len(set(zip(a, b, strict=True))) == len(set(a)) == len(set(b))
+
+
+def blobs(rng, rows, columns, clusters=5, spread=0.1):
+    return rng.normal(size=(clusters, columns))[rng.integers(clusters, size=rows)] + spread * rng.normal(
+        size=(rows, columns)
+    )
+
+
+# Each takes a generator, a number of rows and a number of columns.
+SHAPES = {
+    "noise": lambda rng, n, d: rng.normal(size=(n, d)),
+    "blobs": blobs,
+    "ties": lambda rng, n, d: rng.integers(1, 4, size=(n, d)).astype(float),
+    "duplicates": lambda rng, n, d: rng.normal(size=(n // 4 + 1, d))[rng.integers(n // 4 + 1, size=n)],
+    "clumps": lambda rng, n, d: blobs(rng, n, d, 3, 1e-6),
+    "row scales": lambda rng, n, d: rng.normal(size=(n, d)) * 10 ** rng.uniform(-6, 6, size=(n, 1)),
+    "column scales": lambda rng, n, d: rng.normal(size=(n, d)) * 10 ** rng.uniform(-4, 4, size=d),
+    "offset": lambda rng, n, d: rng.normal(size=(n, d)) + 1e9,
+    "outlier": lambda rng, n, d: rng.normal(size=(n, d)) + 1e7 * (np.arange(n) == n // 2)[:, None],
+    "chain": lambda rng, n, d: rng.permutation(np.cumsum(rng.random((n, d)), axis=0)),
+    "flat": lambda rng, n, d: rng.normal(size=(n, 3)) @ rng.normal(size=(3, d)) + 0.01 * rng.normal(size=(n, d)),
+}
