@@ -10,7 +10,7 @@ from spanlink.fitted import outcome
 from spanlink.hierarchy import Hierarchy
 from spanlink.kernels.compile import Array
 from spanlink.kernels.workers import Workers
-from spanlink.space.inputs import open_space
+from spanlink.space.inputs import open_space, split_options
 from spanlink.spanning.algorithms import find_algorithm
 from spanlink.spanning.run import Run
 from spanlink.tree.comparison import correlation
@@ -55,12 +55,13 @@ def fit(
     **options
         Of the algorithm.
     """
+    metric_options, options = split_options(options)
     build = find_algorithm(algorithm, options)
     min_samples = whole_number("min_samples", min_samples, 1)
     seed = None if random_state is None else whole_number("random_state", random_state, 0)
     ceiling = math.inf if max_distance is None else real_number("max_distance", max_distance)
     with Workers(n_jobs, progress) as workers:
-        space = open_space(X, metric, {}, workers)
+        space = open_space(X, metric, metric_options, workers)
         names = None if ids is None else _names(ids, space.n_rows)
         run = Run(space, workers, min_samples, seed, ceiling)
         return Hierarchy(
@@ -71,6 +72,7 @@ def fit(
             algorithm=algorithm,
             checksum=space.checksum,
             max_distance=ceiling,
+            metric_options=space.metric.options,
             ids=names,
         )
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ class Metric:
     facts: int = 0
     # From a float64 block, which it may overwrite, and its facts, to the coordinates that the coder sees.
     embed: Callable[[Array, Array], Array] = lambda block, facts: block
+    triangle: bool = True  # whether ``radius.of(distance)`` obeys the triangle inequality
+    options: dict[str, Any] = field(default_factory=dict, compare=False)  # that define it, as plain JSON values
 
 
 @summing
