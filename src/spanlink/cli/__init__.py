@@ -1,0 +1,1 @@
+"""The command: files in, the library, files out."""
