@@ -1,27 +1,265 @@
 """The result of a fit, and the clusters that can be read from it without the rows."""
 
+import os
+from typing import Any
+
 import numpy as np
 
 from spanlink.arguments import real_number, whole_number
 from spanlink.fitted import Fitted
 from spanlink.kernels.compile import Array
+from spanlink.tree.condensed import Condensed, condense
+from spanlink.tree.cuts import as_labels, merged_clusters, with_noise_assigned, with_previous_numbers, without_small
 from spanlink.tree.dendrogram import components
+from spanlink.tree.exports import newick
+from spanlink.tree.fold import Edges
+from spanlink.tree.genie import genie
+from spanlink.tree.selection import Details, Selection, details
+from spanlink.tree.summary import summary
+
+_LEAST_SIMILARITY = {"jaccard": 0.0, "cosine": -1.0, "correlation": -1.0}  # the metrics that are 1 - a similarity
+_ROUNDING = 2.0**-50  # of a similarity, of one minus it, and of such a distance, together
 
 
 class Hierarchy(Fitted):
-    """A single-linkage dendrogram. ``Fitted`` lists its attributes."""
+    """A single-linkage dendrogram. ``Fitted`` lists its attributes.
 
-    def cut(self, n_clusters: int | None = None, *, distance: float | None = None) -> Array:
-        """Labels for exactly ``n_clusters`` clusters, or for those joined at ``distance`` or below.
+    Labels are int64. Clusters are numbered from 0 in the order of their first rows, and -1 is noise.
+    """
 
-        Clusters are numbered from 0, in the order of their first rows.
+    def cut(
+        self,
+        n_clusters: Any = None,
+        *,
+        distance: Any = None,
+        similarity: Any = None,
+        min_cluster_size: int = 1,
+        assign_noise: bool = False,
+        previous: Any = None,
+        next_label: int = 0,
+    ) -> Array:
+        """Labels from one level of the tree, or an (n_rows, k) array of them from a sequence of k levels.
+
+        Parameters
+        ----------
+        n_clusters : int or sequence
+            Exactly this many clusters, counted before small ones become noise.
+        distance : float or sequence
+            Join what is at this distance or less.
+        similarity : float or sequence
+            Join what is this similar or more, under jaccard, cosine or correlation.
+        min_cluster_size : int
+            Smaller clusters become noise.
+        assign_noise : bool
+            Give each noise row the cluster that the tree joins it to first. The clusters keep their numbers.
+        previous : array, optional
+            Earlier labels of the first rows, with a column for each level. Their numbers are kept: where clusters
+            have merged, that of the largest. ``merged`` lists those.
+        next_label : int
+            With ``previous``, new clusters are numbered from here, or from above all of its labels if that is higher.
         """
-        if (n_clusters is None) == (distance is None):
-            raise ValueError("give either n_clusters or distance")
-        if n_clusters is not None:
-            merged = self.n_rows - whole_number("n_clusters", n_clusters, self.n_components, self.n_rows)
+        name, levels = _one_of(n_clusters=n_clusters, distance=distance, similarity=similarity)
+        is_single = np.ndim(levels) == 0
+        counts = [self.merges_at(**{name: level}) for level in ([levels] if is_single else levels)]
+        min_cluster_size = whole_number("min_cluster_size", min_cluster_size, 1)
+        next_label = whole_number("next_label", next_label, 0, 2**62)
+        if previous is not None:
+            previous = self._earlier(previous, () if is_single else (len(counts),)).reshape(-1, len(counts))
+
+        columns = np.empty((len(counts), self.n_rows), np.int64)
+        for column, count in enumerate(counts):
+            labels = without_small(components(self.edges[:count], self.n_rows), min_cluster_size)
+            if assign_noise:
+                labels = with_noise_assigned(labels, self.edges)
+            if previous is not None:
+                earlier = previous[:, column]
+                labels = with_previous_numbers(labels, earlier, max(next_label, earlier.max(initial=-1) + 1))
+            columns[column] = labels
+        return columns[0] if is_single else columns.T
+
+    def merges_at(self, n_clusters: Any = None, *, distance: Any = None, similarity: Any = None) -> int:
+        """How many of the edges lie inside the clusters of one level. They are the first ones."""
+        name, level = _one_of(n_clusters=n_clusters, distance=distance, similarity=similarity)
+        if name == "n_clusters":
+            if whole_number(name, level, 1, self.n_rows) < self.n_components:
+                raise ValueError(f"n_clusters is {level}, but this is a forest of {self.n_components:,} components")
+            return self.n_rows - int(level)
+        rounding = 0.0
+        if name == "distance":
+            height = real_number(name, level)
+        elif self.metric in _LEAST_SIMILARITY:
+            height, rounding = 1 - real_number(name, level, _LEAST_SIMILARITY[self.metric], 1), _ROUNDING
         else:
-            merged = int(
-                np.searchsorted(self.heights, real_number("distance", distance, 0, self.max_distance), "right")
+            raise ValueError(f"similarity needs one of {', '.join(_LEAST_SIMILARITY)}, not {self.metric}; use distance")
+        if height - rounding > self.max_distance:
+            raise ValueError(f"cannot cut at {name} {level}: the tree was built up to max_distance={self.max_distance}")
+        return int(np.searchsorted(self.heights, height + rounding, "right"))
+
+    def merged(self, previous: Any, labels: Any) -> dict[int, list[int]]:
+        """For each cluster of ``labels`` that holds rows of several ``previous`` clusters, the numbers of those."""
+        return merged_clusters(self._earlier(previous, ()), self._labels(labels))
+
+    def hdbscan(
+        self,
+        min_cluster_size: int = 5,
+        *,
+        cluster_selection_method: str = "eom",
+        cluster_selection_epsilon: float = 0.0,
+        max_cluster_size: int | None = None,
+        allow_single_cluster: bool = False,
+        assign_noise: bool = False,
+    ) -> Array:
+        """HDBSCAN's labels, with the ``min_samples`` of the fit.
+
+        Parameters
+        ----------
+        min_cluster_size : int
+            Smaller branches are not clusters. At least 2.
+        cluster_selection_method : "eom" or "leaf"
+            The most stable clusters (excess of mass), or the finest.
+        cluster_selection_epsilon : float
+            Clusters that split below this height stay together.
+        max_cluster_size : int, optional
+            "eom" chooses no larger cluster, though ``cluster_selection_epsilon`` may still join some.
+        allow_single_cluster : bool
+            Whether the root may be chosen.
+        assign_noise : bool
+            As in ``cut``.
+        """
+        return self.hdbscan_details(
+            min_cluster_size,
+            cluster_selection_method=cluster_selection_method,
+            cluster_selection_epsilon=cluster_selection_epsilon,
+            max_cluster_size=max_cluster_size,
+            allow_single_cluster=allow_single_cluster,
+            assign_noise=assign_noise,
+        ).labels
+
+    def hdbscan_details(
+        self,
+        min_cluster_size: int = 5,
+        *,
+        cluster_selection_method: str = "eom",
+        cluster_selection_epsilon: float = 0.0,
+        max_cluster_size: int | None = None,
+        allow_single_cluster: bool = False,
+        assign_noise: bool = False,
+    ) -> Details:
+        """The ``labels`` of ``hdbscan``, with ``probabilities`` and ``outlier_scores``. Assigned noise keeps its 0."""
+        selection = Selection(
+            cluster_selection_method, cluster_selection_epsilon, max_cluster_size, allow_single_cluster
+        )
+        found = details(self.condensed(min_cluster_size), selection)
+        return found._replace(labels=with_noise_assigned(found.labels, self.edges)) if assign_noise else found
+
+    def condensed(self, min_cluster_size: int = 5) -> Condensed:
+        """HDBSCAN's condensed tree. The components of a forest split from its root at an infinite height."""
+        return condense(self._forest, self.n_rows, whole_number("min_cluster_size", min_cluster_size, 2))
+
+    def genie(self, n_clusters: int, *, gini_threshold: float = 0.3) -> Array:
+        """Genie's labels. A lower ``gini_threshold`` makes the clusters' sizes more even, and 1 is a plain cut."""
+        threshold = real_number("gini_threshold", gini_threshold, 0, 1)
+        return genie(self._forest, self.n_rows, self.n_rows - self.merges_at(n_clusters), threshold)
+
+    def summary(self, labels: Any) -> dict[str, Array]:
+        """Columns with one entry for each cluster, noise left out.
+
+        They are ``label``, ``size``, ``representative`` (the row at the centre of the cluster's part of the tree) and
+        ``longest_link`` (the tallest edge inside it, or 0).
+        """
+        return summary(self._forest, self._labels(labels))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file for ``spanlink.load``. If that fails, whatever was at the path stays as it was."""
+        from spanlink.storage import save
+
+        save(self, path)
+
+    def to_newick(self, names: Any = None) -> str:
+        """Newick text, with a line for each component. Leaves are named by ``names``, the ids or the row numbers."""
+        if names is None:
+            names = range(self.n_rows) if self.ids is None else self.ids.tolist()
+        names = [str(name) for name in names]
+        if len(names) != self.n_rows:
+            raise ValueError(f"there are {len(names):,} names for {self.n_rows:,} rows")
+        return newick(self._forest, names)
+
+    def to_table(self) -> dict[str, Array]:
+        """The edges as columns: ``source``, ``target``, ``height`` and, with ids, ``source_id`` and ``target_id``."""
+        source, target = self.edges.T.copy()
+        names = {} if self.ids is None else {"source_id": self.ids[source], "target_id": self.ids[target]}
+        return {"source": source, "target": target, "height": self.heights.copy(), **names}
+
+    def to_sparse(self) -> Any:
+        """The edges as an upper-triangular SciPy CSR array. An edge of height 0 is a stored zero."""
+        from scipy.sparse import csr_array
+
+        return csr_array((self.heights, tuple(self.edges.T.astype(np.int32))), shape=(self.n_rows, self.n_rows))
+
+    def plot(
+        self,
+        ax: Any = None,
+        *,
+        n_clusters: int | None = None,
+        distance: float | None = None,
+        similarity: float | None = None,
+        max_leaves: int = 48,
+    ) -> Any:
+        """Draw the dendrogram, folded to ``max_leaves`` branches, with a cut in colour. Returns the Axes."""
+        from spanlink.plot import dendrogram
+
+        merged = None
+        if any(level is not None for level in (n_clusters, distance, similarity)):
+            merged = self.merges_at(n_clusters, distance=distance, similarity=similarity)
+        height = distance if similarity is None else 1 - similarity
+        return dendrogram(self, ax, merged, height, whole_number("max_leaves", max_leaves, 1, 10_000))
+
+    def plot_condensed(
+        self,
+        min_cluster_size: int = 5,
+        ax: Any = None,
+        *,
+        cluster_selection_method: str = "eom",
+        cluster_selection_epsilon: float = 0.0,
+        max_cluster_size: int | None = None,
+        allow_single_cluster: bool = False,
+    ) -> Any:
+        """Draw the condensed tree, with the clusters that ``hdbscan`` chooses in colour. Returns the Axes."""
+        from spanlink.plot import condensed_tree
+
+        selection = Selection(
+            cluster_selection_method, cluster_selection_epsilon, max_cluster_size, allow_single_cluster
+        )
+        return condensed_tree(self, ax, self.condensed(min_cluster_size), selection)
+
+    def plot_cluster_counts(self, ax: Any = None, *, min_cluster_sizes: Any = (1, 2, 10, 100)) -> Any:
+        """Draw the number of clusters against the height of the cut, for some least sizes. Returns the Axes."""
+        from spanlink.plot import cluster_counts
+
+        return cluster_counts(self, ax, [whole_number("min_cluster_sizes", size, 1) for size in min_cluster_sizes])
+
+    @property
+    def _forest(self) -> Edges:
+        return Edges(self.edges, self.heights)
+
+    def _labels(self, values: Any) -> Array:
+        labels = as_labels("labels", values)
+        if labels.shape != (self.n_rows,):
+            raise ValueError(f"labels must have one entry for each of the {self.n_rows:,} rows; got {labels.shape}")
+        return labels
+
+    def _earlier(self, values: Any, columns: tuple[int, ...]) -> Array:
+        labels = as_labels("previous", values)
+        if labels.ndim == 0 or labels.shape[1:] != columns or len(labels) > self.n_rows:
+            raise ValueError(
+                f"previous must label the first rows, with a shape of at most {(self.n_rows, *columns)} and one column "
+                f"for each level; got {labels.shape}"
             )
-        return components(self.edges[:merged], self.n_rows)
+        return labels
+
+
+def _one_of(**choices: Any) -> tuple[str, Any]:
+    given = [(name, value) for name, value in choices.items() if value is not None]
+    if len(given) != 1:
+        raise ValueError("give exactly one of n_clusters, distance and similarity")
+    return given[0]
