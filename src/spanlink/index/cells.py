@@ -50,12 +50,13 @@ class Cells:
         sizes = np.minimum(members.sizes, _CROWDED * size)
         self._members = Buckets(members.items[ranges(members.starts[:-1], sizes)], np.append(0, np.cumsum(sizes)))
 
-    def neighbours(self, count: int, labels: Array | None = None, rows: Array | None = None) -> Array:
-        """For some of the index's own rows, or all: ``count`` near rows with another label. By default, other rows."""
-        labels = np.arange(len(self.codes), dtype=np.int32) if labels is None else labels
-        if rows is None:
-            return self._visit(self.codes, self._routes, count, Apart(labels, labels))
-        return self._visit(self.codes.take(rows), self._routes[rows], count, Apart(labels[rows], labels))
+    def neighbours(self, count: int) -> Array:
+        """For each of the index's own rows, ``count`` other rows that are near."""
+        everyone = np.arange(len(self.codes), dtype=np.int32)
+        return self._visit(self.codes, self._routes, count, Apart(everyone, everyone))
+
+    def neighbours_of(self, rows: Array, count: int, apart: Apart) -> Array:
+        return self._visit(self.codes.take(rows), self._routes[rows], count, apart)
 
     def search(self, queries: Codes, count: int) -> Array:
         """(queries, count) near code rows, nearest first, then -1 where the visits found too few."""

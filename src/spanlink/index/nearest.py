@@ -17,10 +17,11 @@ _CACHED_ROWS = 4096
 
 
 class Apart(NamedTuple):
-    """An int32 label for each query and each base row. A query ignores the rows that share its label."""
+    """An int32 label for each query and each base row. A query ignores ``span`` labels, from its own upward."""
 
     queries: Array
     base: Array
+    span: int = 1
 
 
 class Nearest:
@@ -68,6 +69,7 @@ def _offer(
     members: Array,
     query_labels: Array,
     base_labels: Array,
+    span: int,
     best_rows: Array,
     best_keys: Array,
     stop: Array,
@@ -93,7 +95,7 @@ def _offer(
                     column = lowest_bit(mask)
                     mask &= mask - 1
                     key, query = keys[offset * PANEL + column], np.uint32(visitors[begin + column])
-                    if key >= limits[column] or (len(base_labels) and base_labels[row] == query_labels[query]):
+                    if key >= limits[column] or (len(base_labels) and 0 <= base_labels[row] - query_labels[query] < span):
                         continue
                     slot = count - 1
                     while slot > 0 and best_keys[query, slot - 1] > key:

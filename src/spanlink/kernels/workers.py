@@ -16,6 +16,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from spanlink.kernels.compile import Array
 from spanlink.kernels.progress import Progress
 
 Item = TypeVar("Item")
@@ -76,7 +77,13 @@ class Workers:
     def __init__(self, n_jobs: int | None = None, progress: bool | None = False) -> None:
         self.threads = thread_count(n_jobs)
         self.progress = Progress(progress)
-        self.stop = np.zeros(1, np.uint8)
+        self._flags: list[Array] = []
+        self.stop = self.flag()
+
+    def flag(self) -> Array:
+        """A byte for kernels to poll. It is raised when the pool closes, and its owner may raise it sooner."""
+        self._flags.append(np.zeros(1, np.uint8))
+        return self._flags[-1]
 
     def __enter__(self) -> Self:
         self._pool = ThreadPoolExecutor(self.threads, thread_name_prefix="spanlink")
@@ -84,7 +91,8 @@ class Workers:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.stop[0] = 1
+        for flag in self._flags:
+            flag[0] = 1
         try:
             self._pool.shutdown(cancel_futures=True)
         finally:

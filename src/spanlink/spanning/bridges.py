@@ -1,104 +1,110 @@
-"""Bridges: short real pairs between the components of a draft.
+"""Bridges: short real pairs between the clusters at the top of a draft.
 
-A tight cluster's neighbour lists all point inward, so a few scouts from each component search for rows outside it.
-Each find is then shortened by a local search, which moves each end in turn to its component's nearest row to the other.
+A tight cluster's neighbour lists all point inward, so a draft leaves it apart, or hangs it on some stray long edge.
+So cut the draft's top into *parts*, and let a scout from each search the rows of all larger ones. A local search then
+shortens each find.
 """
 
-from typing import Any
+import sys
 
 import numpy as np
 
 from spanlink.index.cells import Cells
 from spanlink.index.nearest import Apart, Nearest
 from spanlink.kernels.buckets import Buckets, buckets, ranges
-from spanlink.kernels.compile import Array, kernel
-from spanlink.kernels.memory import is_raised, stack
-from spanlink.kernels.tiles import NO_LIMIT
-from spanlink.kernels.workers import spans
-from spanlink.space.codes import Codes, keys, starting_at
+from spanlink.kernels.compile import Array
+from spanlink.space.codes import Codes
+from spanlink.spanning.frontiers import shortest_pairs
+from spanlink.spanning.groups import LEAST_GROUPED, find_groups, group_centres
 from spanlink.spanning.run import Run
-from spanlink.tree.dendrogram import components
+from spanlink.tree.dendrogram import LeafOrder
 
-_SCOUTS = 2  # of each component
+_MOST_SCOUTS = 2048  # that see every row. A round then costs about half of what the cells do.
+_ROWS_PER_SCOUT = 256
+_CUT_RATIO = 4
 _FINDS = 2  # of each scout
-_PAIRS_PER_ROW = 1024  # a round's search, in tile pairs: a quarter of what the cells cost
-_KEYS_PER_ROW = 16  # a round's local searches, for each move
-_MOVES = 8
-_KEY_BATCH = 1024
+_SEARCHES = 2
+_NEAR_GROUPS, _CENTRE_VISITS = 10, 32
 
 
 def connect(run: Run, indexes: list[Cells]) -> None:
-    """Add bridges until the points of each index are connected. Each round at least halves the components."""
-    first_parts: dict[int, Buckets] = {}
-    waiting = list(enumerate(indexes))
-    while waiting and len(run.forest.edges.weights) < run.forest.size - 1:
-        everywhere = components(run.forest.edges.ends, run.forest.size)
-        unfinished = []
-        for number, cells in waiting:
-            labels = everywhere[cells.codes.points]
-            if len(labels) < len(everywhere):
-                labels = np.unique(labels, return_inverse=True)[1]
-            if labels.any():
-                unfinished.append((number, cells))
-                is_first = number not in first_parts
-                parts = first_parts.setdefault(number, buckets(labels, labels.max() + 1))
-                _bridge(run, cells, labels.astype(np.int32), parts, is_first)
-        waiting = unfinished
+    """Add bridges until the points of each index form one tree."""
+    for is_local in (True, False):
+        if len(run.forest.edges.weights) == run.forest.size - 1:
+            return
+        for cells, order in zip(indexes, run.orders([cells.codes.points for cells in indexes]), strict=True):
+            breaks = np.count_nonzero(order.gaps[1:] == np.inf)
+            if breaks > (_MOST_SCOUTS if is_local else 0):
+                _bridge(run, cells.codes, order, sys.float_info.max, cells if is_local else None)
 
 
-def _bridge(run: Run, cells: Cells, labels: Array, parts: Buckets, is_first: bool) -> None:
-    """One round. ``parts`` are the first round's components: they stay compact while their unions do not."""
-    codes, count = cells.codes, len(labels)
-    scouts = np.unique(parts.items[parts.starts[:-1] + run.rng.integers(parts.sizes, size=(_SCOUTS, len(parts.sizes)))])
-    scouts = scouts[labels[scouts] != np.bincount(labels).argmax()]
-    if len(scouts) > _PAIRS_PER_ROW and is_first:
-        finds = cells.neighbours(_FINDS, labels, scouts)
-    else:
-        # Too many scouts see only a sample, which always holds the largest component and some other.
-        share = min(1.0, _PAIRS_PER_ROW / len(scouts))
-        sizes = np.maximum((parts.sizes * share + run.rng.random(len(parts.sizes))).astype(np.int64), share == 1)
-        sizes[parts.sizes.argmax()] = max(sizes[parts.sizes.argmax()], 1)
-        other = np.argmax(labels != labels[parts.items[parts.starts[parts.sizes.argmax()]]])
-        targets = np.union1d(parts.items[ranges(parts.starts[:-1], sizes)], [other]) if share < 1 else np.arange(count)
-        nearest = Nearest(codes.take(scouts), codes, _FINDS, Apart(labels[scouts], labels))
-        nearest.offer_all(np.arange(len(scouts)), targets, run.workers)
-        finds = nearest.rows
-    ends = np.column_stack([np.repeat(scouts, _FINDS), finds.ravel()]).astype(np.int32)[finds.ravel() >= 0]
-    run.offer(codes.points[np.concatenate([ends, _shorten(run, codes, ends, parts)])])
+def repair(run: Run, sets: list[Codes]) -> None:
+    """Shorten the top edges of the tree over each set of codes. Each round cuts fewer edges, for larger parts."""
+    linear = [codes for codes in sets if codes.coder.linear and len(codes) >= LEAST_GROUPED]
+    for codes, order in zip(linear, run.orders([codes.points for codes in linear]), strict=True):
+        _link_groups(run, codes, order)
+    waiting = [(codes, _scouts(codes)) for codes in sets]
+    while waiting := [(codes, cuts) for codes, cuts in waiting if cuts >= _CUT_RATIO]:
+        for (codes, cuts), order in zip(waiting, run.orders([codes.points for codes, _ in waiting]), strict=True):
+            height = float(np.partition(order.gaps, -cuts - 2)[-cuts - 2])
+            if height < order.gaps[1:].max():
+                _bridge(run, codes, order, height)
+        waiting = [(codes, cuts // _CUT_RATIO) for codes, cuts in waiting]
 
 
-def _shorten(run: Run, codes: Codes, ends: Array, parts: Buckets) -> Array:
-    part_of = np.empty(len(codes), np.int32)
-    part_of[parts.items] = np.repeat(np.arange(len(parts.sizes)), parts.sizes)
-    # One search for each two parts, among those that are small enough for all searches to stay linear.
-    pairs = np.sort(part_of[ends], axis=1).astype(np.int64)
-    ends = ends[np.unique(pairs[:, 0] * len(parts.sizes) + pairs[:, 1], return_index=True)[1]]
-    sizes = np.sort(parts.sizes[part_of[ends]], axis=None)
-    largest = int(sizes[np.cumsum(sizes) <= _KEYS_PER_ROW * len(codes)].max(initial=0))
-    largest -= int(sizes[sizes <= largest].sum() > 2 * _KEYS_PER_ROW * len(codes))
-
-    def search(part: slice) -> None:
-        _descend(codes.record, ends[part], part_of, *parts, largest, run.workers.stop)
-
-    run.workers.each(search, spans(len(ends), 64))
-    return ends
+def _scouts(codes: Codes) -> int:
+    return min(len(codes) // _ROWS_PER_SCOUT, _MOST_SCOUTS)
 
 
-@kernel
-def _descend(codes: Any, ends: Array, part_of: Array, members: Array, starts: Array, largest: int, stop: Array) -> None:
-    found = stack(_KEY_BATCH, np.int32)
-    for bridge in range(len(ends)):
-        for move in range(_MOVES):
-            side = move % 2
-            before, other = ends[bridge, side], ends[bridge, 1 - side]
-            begin, end = starts[part_of[before]], starts[part_of[before] + 1]
-            if end - begin <= largest and not is_raised(stop):
-                best = NO_LIMIT
-                for batch in range(begin, end, _KEY_BATCH):
-                    count = min(_KEY_BATCH, end - batch)
-                    keys(codes, codes, other, starting_at(members, batch), count, found)
-                    for offset in range(count):
-                        if found[offset] < best:
-                            best, ends[bridge, side] = found[offset], members[batch + offset]
-            if move > 0 and ends[bridge, side] == before:
-                break
+def _bridge(run: Run, codes: Codes, order: LeafOrder, height: float, cells: Cells | None = None) -> None:
+    """Give each cluster at a height a bridge to a larger one. With ``cells``, look in the near ones only."""
+    count = len(codes)
+    sizes = np.diff(np.flatnonzero(order.gaps > height), append=count)
+    ranks = np.empty(len(sizes), np.int32)
+    ranks[np.argsort(-sizes, kind="stable")] = np.arange(len(sizes))
+    labels = np.empty(count, np.int32)
+    labels[order.leaves] = np.repeat(ranks, sizes)
+    parts = buckets(labels, len(sizes))
+    each = min(max(_scouts(codes) // len(sizes), 1), _CUT_RATIO)
+    scouts = parts.items[np.unique(parts.starts[1:-1] + run.rng.integers(parts.sizes[1:], size=(each, len(sizes) - 1)))]
+    targets = np.arange(count)
+    if len(scouts) > 2 * _MOST_SCOUTS:
+        # So many see only a sample. It holds a row of the largest part, so that each finds something.
+        targets = np.union1d(run.rng.choice(count, count * _MOST_SCOUTS // len(scouts), replace=False), parts.items[:1])
+
+    for _ in range(_SEARCHES):
+        apart = Apart(labels[scouts], labels, len(sizes))
+        if cells is not None:
+            finds = cells.neighbours_of(scouts, _FINDS, apart)
+        else:
+            nearest = Nearest(codes.take(scouts), codes, _FINDS, apart)
+            nearest.offer_all(np.arange(len(scouts)), targets, run.workers)
+            finds = nearest.rows
+        ends = np.column_stack([np.repeat(scouts, _FINDS), finds.ravel()])[finds.ravel() >= 0]
+        starts = _distinct(ends, labels[ends])
+        shortened = shortest_pairs(codes, parts, labels[starts], codes, starts, run.workers)
+        run.offer(codes.points[np.concatenate([ends, shortened])])
+        # Where the local search moved a scout's end, that end looks again.
+        moved = np.setdiff1d(shortened[:, 0], scouts)
+        scouts = moved[np.unique(labels[moved], return_index=True)[1]] if each == 1 else moved
+        if not len(scouts):
+            break
+
+
+def _link_groups(run: Run, codes: Codes, order: LeafOrder) -> None:
+    """Bridge each well-separated cluster to those with the nearest centres."""
+    groups = find_groups(order, [])
+    if len(groups) < 2:
+        return
+    sizes = groups[:, 1] - groups[:, 0]
+    parts = Buckets(order.leaves[ranges(groups[:, 0], sizes)], np.append(0, np.cumsum(sizes)))
+    centres = codes.coder.from_bytes(group_centres(codes, order.leaves, groups))
+    near = Cells(centres, _CENTRE_VISITS, run.rng, run.workers).neighbours(_NEAR_GROUPS)
+    pairs = np.column_stack([np.repeat(np.arange(len(groups)), _NEAR_GROUPS), near.ravel()])[near.ravel() >= 0]
+    pairs = _distinct(np.sort(pairs, axis=1), np.sort(pairs, axis=1))
+    run.offer(codes.points[shortest_pairs(codes, parts, pairs, centres, pairs, run.workers)])
+
+
+def _distinct(items: Array, pairs: Array) -> Array:
+    """The first item for each distinct pair of numbers."""
+    return items[np.unique((pairs[:, 0].astype(np.int64) << 32) + pairs[:, 1], return_index=True)[1]]

@@ -7,32 +7,42 @@ from spanlink.index.nearest import Apart, Nearest
 from spanlink.kernels.compile import Array, kernel
 from spanlink.kernels.workers import spans
 from spanlink.space.codes import Codes
-from spanlink.spanning.bridges import connect
+from spanlink.spanning.bridges import connect, repair
 from spanlink.spanning.clumps import find_clumps
 from spanlink.spanning.run import Run
+from spanlink.spanning.sharpening import sharpened
 
 _NEIGHBOURS = 4  # codes misjudge the order of the nearest few
 _VISITS = 8
 _BATCH = 2**18  # pairs measured at a time
 
 
-def draft(run: Run, codes: Codes, visits: int = _VISITS, bridged: bool = True) -> None:
-    """Fold a good forest over the coded points into the run's; a single tree, if ``bridged``."""
-    level = [codes]
+def draft(run: Run, codes: Codes, visits: int = _VISITS) -> Codes:
+    """Fold a good tree over the coded points into the run's forest. Returns the codes, widened if they needed it."""
+    level = _draft_each(run, [codes], visits)
+    codes = level[0]
     while level:
-        indexes = []
-        for part in level:
-            indexes.append(Cells(part, visits, run.rng, run.workers))
-            _link_neighbours(run, indexes[-1])
-        if bridged:
-            connect(run, indexes)
         clumps = [
             part.points[order.leaves[start:stop]]
             for part, order in zip(level, run.orders([part.points for part in level]), strict=True)
             for start, stop in find_clumps(part, order)
             if stop - start < len(part)
         ]
-        level = [run.encode(np.sort(points)) for points in clumps]
+        level = _draft_each(run, [run.encode(np.sort(points)) for points in clumps], visits)
+    return codes
+
+
+def _draft_each(run: Run, sets: list[Codes], visits: int) -> list[Codes]:
+    """Each step is taken for all the sets before the next, since a fold costs as much for one as for all."""
+    indexes = [Cells(codes, visits, run.rng, run.workers) for codes in sets]
+    for cells in indexes:
+        _link_neighbours(run, cells)
+    connect(run, indexes)
+    del indexes
+    sets = [sharpened(run, codes) for codes in sets]
+    if run.demand.ceiling == np.inf:
+        repair(run, sets)
+    return sets
 
 
 def _link_neighbours(run: Run, cells: Cells) -> None:

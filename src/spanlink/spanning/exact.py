@@ -1,6 +1,5 @@
 """Draft, then verify: wholly for the exact tree, or from the top down within a budget for the approximate one."""
 
-import math
 from dataclasses import replace
 
 from spanlink.arguments import real_number
@@ -13,23 +12,18 @@ _PAIRS_PER_ROW = 2**14  # verified at effort 1: about twice what the draft costs
 
 
 def exact(run: Run) -> float:
-    codes, ceiling = run.encode(), run.demand.ceiling
-    draft(run, codes, bridged=ceiling == math.inf)
-    return verify(run, codes, ceiling=ceiling, advice=_ADVICE)
+    return verify(run, draft(run, run.encode()), ceiling=run.demand.ceiling, advice=_ADVICE)
 
 
 def approximate(run: Run, effort: float = 1.0) -> float:
     pairs_per_row = _PAIRS_PER_ROW * real_number("effort", effort)
     run.demand = replace(run.demand, pairs_per_row=pairs_per_row)
-    codes = run.encode()
-    draft(run, codes)
+    codes = draft(run, run.encode())
     return verify(run, codes, ceiling=run.demand.ceiling, budget=pairs_per_row * len(codes))
 
 
 def mend(run: Run, floor: float, ceiling: float) -> None:
     """Make a forest that the run holds already exact between two heights."""
     run.demand = replace(run.demand, ceiling=ceiling)
-    codes = run.encode()
-    if run.min_samples > 1:
-        draft(run, codes)
-    verify(run, codes, floor, ceiling)
+    # A draft costs little beside a scan, and spares it the many pairs under a poor tree's edges.
+    verify(run, draft(run, run.encode()), floor, ceiling)

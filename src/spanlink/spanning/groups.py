@@ -6,12 +6,17 @@ the choice does not depend on the scale. Any choice gives the same tree.
 
 import numpy as np
 
+from spanlink.index.cells import means
+from spanlink.kernels.buckets import Buckets, ranges
 from spanlink.kernels.compile import Array, kernel, wide
 from spanlink.kernels.tiles import PANEL
+from spanlink.space.codes import Codes
 from spanlink.tree.dendrogram import LeafOrder
 
 # A group is verified as a job of its own, so the jobs' depth stays logarithmic if each is a share of the last.
 _LARGEST_SHARE = 0.8
+LEAST_GROUPED = 2048  # rows; fewer are scanned whole in about the time that grouping them takes
+_SAMPLE = 256
 
 
 def find_groups(order: LeafOrder, clumps: list[tuple[int, int]]) -> Array:
@@ -23,6 +28,14 @@ def find_groups(order: LeafOrder, clumps: list[tuple[int, int]]) -> Array:
     count = len(order.gaps)
     groups = np.empty((count // PANEL + 1, 2), np.int64)
     return groups[: _select(gaps, np.empty(count, np.int32), np.empty((count, 2), np.float32), groups)]
+
+
+def group_centres(codes: Codes, members: Array, groups: Array) -> Array:
+    """The mean linear code of an even sample of each group's members."""
+    sizes = groups[:, 1] - groups[:, 0]
+    taken = np.minimum(sizes, _SAMPLE)
+    positions = np.repeat(groups[:, 0], taken) + np.repeat(sizes // taken, taken) * ranges(0 * taken, taken)
+    return means(codes, Buckets(members[positions], np.append(0, np.cumsum(taken))))
 
 
 @kernel

@@ -37,6 +37,8 @@ class Run:
 
     def orders(self, subsets: list[Array]) -> list[LeafOrder]:
         """The forest's present leaf order within each of some disjoint sets of points, as positions in that set."""
+        if not subsets:
+            return []
         edges = self.forest.edges
         if self._order is None or self._order[0] is not edges:
             self._order = edges, leaf_order(edges, self.forest.size)

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from spanlink.index.cells import means
-from spanlink.kernels.buckets import Buckets, ranges
+from spanlink.kernels.buckets import ranges
 from spanlink.kernels.compile import Array, device, kernel, summing
-from spanlink.kernels.memory import pointer
-from spanlink.kernels.tiles import NO_LIMIT
+from spanlink.kernels.memory import pointer, stack
+from spanlink.kernels.tiles import NO_LIMIT, PANEL
 from spanlink.space.codes import Codes, keys, limit, starting_at
+from spanlink.spanning.groups import group_centres
 from spanlink.spanning.scan import Layout, Rectangles
 
 _KEY_WORK = 12  # a lone key, in tile pairs
-_SAMPLE = 256  # rows of a group that place its centre
+_STAIRS, _BINS = 6, 64  # stairs double in width, so the first takes a 32nd of the columns
 _LIST_ROOM = 2**16
 _KEYS_PER_CALL = 2**22
 
@@ -30,10 +30,7 @@ class Skipper:
     def __init__(self, codes: Codes, layout: Layout, groups: Array, loose: Array) -> None:
         self._codes, self._layout, self._groups, self._loose = codes, layout, groups, loose
         self._sizes = groups[:, 1] - groups[:, 0]
-        taken = np.minimum(self._sizes, _SAMPLE)
-        steps = np.repeat(self._sizes // taken, taken)
-        positions = np.repeat(groups[:, 0], taken) + steps * ranges(0 * taken, taken)
-        self._centres = means(codes, Buckets(layout.members[positions], np.append(0, np.cumsum(taken))))
+        self._centres = group_centres(codes, layout.members, groups)
 
     def rectangles(self, group: int, columns: Array, starts: Array) -> Iterator[Rectangles]:
         """All that may matter among the pairs of some consecutive columns of a group with the rows before them."""
@@ -41,13 +38,13 @@ class Skipper:
         line = codes.coder.from_bytes(np.zeros((1, codes.bytes.shape[1])))
         query = (line.record, line.table.view(np.int8)[0], float(codes.coder.largest))
         places = np.empty(largest, np.int32), np.empty(len(columns), np.int32)
-        rows, chosen = np.empty(largest + _LIST_ROOM, np.int32), np.empty(len(columns) + _LIST_ROOM, np.int32)
-        bounds, is_near = np.zeros((group + 1, 2), np.int64), np.arange(group + 1) == group
+        rows, chosen = np.empty(_STAIRS * largest + _LIST_ROOM + 1, np.int32), np.empty(len(columns) + _LIST_ROOM, np.int32)
+        bounds, is_near = np.zeros((_STAIRS * group + 1, 2), np.int64), np.arange(group + 1) == group
         left = group
         while left:
             pairing = (self._groups, self._centres, group, left, int(columns[0]))
-            lists = (rows, chosen, bounds, is_near)
-            left, count, key_count = _prune(codes.record, self._layout, *pairing, *query, *places, *lists)
+            lists = (rows, chosen, bounds)
+            left, count, key_count = _prune(codes.record, self._layout, *pairing, *query, *places, lists, is_near)
             kept = chosen[: bounds[count, 1]]
             yield Rectangles(rows, columns[kept], starts[kept], bounds[: count + 1], _KEY_WORK * key_count)
         near = ranges(self._groups[: group + 1][is_near, 0], self._sizes[: group + 1][is_near])
@@ -96,13 +93,11 @@ def _prune(
     largest: float,
     row_places: Array,
     column_places: Array,
-    rows: Array,
-    chosen: Array,
-    bounds: Array,
+    lists: Any,
     is_near: Array,
 ) -> tuple[int, int, int]:
-    """Work back through the ``left`` earlier groups, for a while. Each is skipped, cut to a rectangle, or near."""
-    count = key_count = 0
+    """Work back through the ``left`` earlier groups, for a while. Each is skipped, cut to a few rectangles, or near."""
+    bounds, count, key_count = lists[2], 0, 0
     threshold, position = 0.0, groups[own, 0]
     while left and max(bounds[count, 0], bounds[count, 1]) <= _LIST_ROOM and key_count < _KEYS_PER_CALL:
         left -= 1
@@ -120,13 +115,41 @@ def _prune(
         reach *= length
         if nearest_column - nearest_row > reach:
             continue
-        row_end, column_end = bounds[count, 0], bounds[count, 1]
-        for offset in range(size):
-            rows[row_end] = start + offset
-            row_end += nearest_column - row_places[offset] <= reach
-        for offset in range(len(column_places)):
-            chosen[column_end] = offset
-            column_end += column_places[offset] - nearest_row <= reach
-        count += 1
-        bounds[count, 0], bounds[count, 1] = row_end, column_end
+        count = _add_stairs(row_places[:size], start, column_places, nearest_column, nearest_row, reach, lists, count)
     return left, count, key_count
+
+
+@device
+def _add_stairs(
+    row_places: Array, start: int, column_places: Array, nearest: int, nearest_row: int, reach: float, lists: Any, count: int
+) -> int:
+    """Add rectangles that cover the pairs within reach along the line: the nearer the columns, the more the rows."""
+    rows, chosen, bounds = lists
+    # Sort the columns that any row reaches into bins, by counting.
+    bins, per_place = stack(_BINS + 1, np.int64), _BINS / (nearest_row + reach - nearest + 1)
+    for slot in range(_BINS + 1):
+        bins[slot] = 0
+    for place in column_places:
+        if place - nearest_row <= reach:
+            bins[int((place - nearest) * per_place) + 1] += 1
+    for slot in range(_BINS):
+        bins[slot + 1] += bins[slot]
+    first, total = bounds[count, 1], bins[_BINS]
+    for offset in range(len(column_places)):
+        if column_places[offset] - nearest_row <= reach:
+            slot = int((column_places[offset] - nearest) * per_place)
+            chosen[first + bins[slot]] = offset
+            bins[slot] += 1
+
+    done, stair = 0, PANEL * (1 + total // (PANEL << (_STAIRS - 1)))
+    while done < total:
+        stair, least = min(max(stair, done), total - done), NO_LIMIT
+        for slot in range(done, done + stair):
+            least = min(least, column_places[chosen[first + slot]])
+        row_end = bounds[count, 0]
+        for offset in range(len(row_places)):
+            rows[row_end] = start + offset
+            row_end += least - row_places[offset] <= reach
+        done, count = done + stair, count + 1
+        bounds[count, 0], bounds[count, 1] = row_end, first + done
+    return count

@@ -23,18 +23,15 @@ from spanlink.kernels.compile import Array
 from spanlink.kernels.tiles import PANEL
 from spanlink.kernels.workers import spans
 from spanlink.space.codes import Codes
-from spanlink.space.directions import distance_cost
 from spanlink.spanning.clumps import LEAST_CLUMP, find_clumps
-from spanlink.spanning.groups import find_groups
+from spanlink.spanning.groups import LEAST_GROUPED, find_groups
 from spanlink.spanning.run import Run
 from spanlink.spanning.scan import Outcome, Rectangles, Scanner
 from spanlink.spanning.skipping import Skipper
 from spanlink.tree.dendrogram import LeafOrder
 
 _MOST_COLUMNS = 2048  # of a unit: enough to repay fetching each row
-_LEAST_UNITS = 16
-_TRIAL = (2048, 1024)  # rows and columns
-_LEAST_GROUPED = 4 * LEAST_CLUMP  # smaller jobs are scanned whole
+_LEAST_UNITS, _LEAST_PAIRS = 16, 2**19
 
 
 @dataclass
@@ -43,6 +40,7 @@ class _Job:
     order: LeafOrder  # of code rows
     is_fitted: bool = False  # whether the codes were fitted to just these rows
     later: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))  # groups that become jobs
+    stop: Array = field(init=False)
     unfinished: int = 0  # the length of the part of the order that the scans did not finish
 
     @property
@@ -74,26 +72,6 @@ def verify(
     return _Verifier(run, floor, ceiling, budget).verify(codes, advice)
 
 
-def sharpened(run: Run, codes: Codes, order: LeafOrder, floor: float, ceiling: float) -> Codes:
-    """These codes, or wider ones if a trial scan shows that what passes them costs more than their tiles.
-
-    Widths are chosen before there is a tree, with no knowledge of its thresholds between clusters.
-    """
-    while codes.coder.is_narrowed:
-        sizes = (min(size, len(codes)) for size in _TRIAL)
-        rows, columns = (np.sort(run.rng.choice(len(codes), size, replace=False)).astype(np.int32) for size in sizes)
-        starts = order.cluster_starts(floor)[columns]
-        tile_cost = np.searchsorted(rows, starts).sum() * 4 * codes.coder.words
-        scanner = Scanner(run.space, codes, order, ceiling, run.workers.stop)
-        trial = scanner.scan(
-            [Rectangles.single(rows, columns, starts)], len(columns), scan_room(run), 8 * math.prod(_TRIAL)
-        )
-        if (trial.measured - len(trial.pairs.weights)) * distance_cost(run.space.width) <= tile_cost:
-            break
-        codes = codes.coder.widened().encode(run.space, codes.points, run.workers)
-    return codes
-
-
 class _Verifier:
     def __init__(self, run: Run, floor: float, ceiling: float, budget: float) -> None:
         self._run, self._floor, self._ceiling, self._budget = run, floor, ceiling, budget
@@ -104,8 +82,7 @@ class _Verifier:
         pairs = len(codes) * (len(codes) - 1) / 2
         self._counts_work = self._budget < pairs
         run.workers.progress.stage("verifying", min(pairs, self._budget), advice)
-        order = run.orders([codes.points])[0]
-        jobs = [_Job(sharpened(run, codes, order, self._floor, self._ceiling), order, is_fitted=True)]
+        jobs = [_Job(codes, run.orders([codes.points])[0], is_fitted=True)]
         while jobs and self._budget > 0:
             jobs = self._round(sorted(jobs, key=lambda job: -job.height))
         return max([self._floor, *(job.height for job in jobs)])
@@ -115,25 +92,24 @@ class _Verifier:
         run, allowed, room = self._run, self._budget, self._room
         for job in jobs:
             job.unfinished = len(job.order.leaves)
-        stopped: set[int] = set()
+            job.stop = run.workers.flag()
 
-        def scan(unit: _Unit) -> tuple[_Unit, Outcome | None]:
-            wanted = id(unit.job) not in stopped and self._budget > 0
-            return unit, unit.scanner.scan(unit.parts, unit.columns, room, allowed) if wanted else None
+        def scan(unit: _Unit) -> tuple[_Unit, Outcome]:
+            return unit, unit.scanner.scan(unit.parts, unit.columns, room, allowed)
 
         before = run.forest.edges
-        units = (unit for job in jobs if self._budget > 0 for unit in self._plan(job, stopped))
+        units = (unit for job in jobs if not job.stop[0] for unit in self._plan(job))
         for unit, outcome in run.workers.map(scan, units):
             # Results that only arrived because threads ran ahead are dropped.
-            if outcome is None or id(unit.job) in stopped or self._budget <= 0:
+            if unit.job.stop[0]:
                 continue
             run.forest.add(outcome.pairs)
             self._budget -= outcome.work
             run.workers.progress.advance(outcome.work if self._counts_work else unit.pairs)
             if outcome.is_complete:
                 unit.job.unfinished = unit.end
-            else:
-                stopped.add(id(unit.job))
+            for job in jobs if self._budget <= 0 else () if outcome.is_complete else (unit.job,):
+                job.stop[0] = 1
 
         left = [
             _Job(job.codes, job.order.part(start, stop))
@@ -143,51 +119,67 @@ class _Verifier:
         ]
         stale = [job for job in jobs if job.unfinished > 1]
         rows = [job.order.leaves[: job.unfinished] for job in stale]
-        orders = run.orders([job.codes.points[part] for job, part in zip(stale, rows, strict=True)]) if stale else []
+        orders = run.orders([job.codes.points[part] for job, part in zip(stale, rows, strict=True)])
         for job, part, order in zip(stale, rows, orders, strict=True):
             is_whole = len(part) == len(job.order.leaves)
             left.append(_Job(job.codes, LeafOrder(part[order.leaves], order.gaps), job.is_fitted and is_whole))
         # Under mutual reachability, pairs that are already known count as found, and might fill the room for ever.
-        if stopped and np.array_equal(before.weights, run.forest.edges.weights):
+        if stale and np.array_equal(before.weights, run.forest.edges.weights):
             self._room *= 2
         return [job for job in left if job.height > self._floor]
 
-    def _plan(self, job: _Job, stopped: set[int]) -> Iterator[_Unit]:
+    def _plan(self, job: _Job) -> Iterator[_Unit]:
         run, count = self._run, len(job.order.leaves)
         clumps = find_clumps(job.codes, job.order)
         if clumps == [(0, count)] and not job.is_fitted:
             job.codes, job.is_fitted = run.encode(job.codes.points[job.order.leaves]), True
             job.order = LeafOrder(np.arange(count, dtype=np.int32), job.order.gaps)
             clumps = find_clumps(job.codes, job.order)
-        scanner = Scanner(run.space, job.codes, job.order, self._ceiling, run.workers.stop)
+        scanner = Scanner(run.space, job.codes, job.order, self._ceiling, job.stop)
         positions = np.arange(count, dtype=np.int32)
         starts = job.order.cluster_starts(self._floor)
 
         groups, loose = job.later, positions
-        if job.codes.coder.linear and (count >= _LEAST_GROUPED or clumps):
+        if job.codes.coder.linear and (count >= LEAST_GROUPED or clumps):
             groups = find_groups(job.order, clumps)
             sizes = groups[:, 1] - groups[:, 0]
-            job.later = groups[sizes >= LEAST_CLUMP]
+            job.later = groups[_is_for_later(job.order, groups, clumps)]
             for start, stop in job.later:
                 starts[start:stop] = starts[start]
             loose = np.delete(positions, ranges(groups[:, 0], sizes))
             skipper = Skipper(job.codes, scanner.order, groups, loose)
 
-        width = min(max(count // _LEAST_UNITS // PANEL, 1) * PANEL, _MOST_COLUMNS)
+        width = min(-(-max(count // _LEAST_UNITS, _LEAST_PAIRS // count) // PANEL) * PANEL, _MOST_COLUMNS)
         wanted = loose[starts[loose] > 0][::-1]
-        plan = [(int(wanted[part][0]) + 1, -1, wanted[part][::-1].copy()) for part in spans(len(wanted), width)]
+        # The first units are narrow: the top is where a scan is most likely to stop, and waste what is under way.
+        first = min(width, PANEL * (1 + _LEAST_PAIRS // count))
+        narrow = np.cumsum(first * 2 ** np.arange((width // first).bit_length()))
+        batches = np.split(wanted, np.append(narrow, np.arange(narrow[-1] + width, len(wanted), width)))
+        plan = [(int(batch[0]) + 1, -1, batch[::-1].copy()) for batch in batches if len(batch)]
         for group, (start, stop) in enumerate(groups):
             # Each slice of a group projects all earlier groups, so slices are as wide as sharing the work allows.
             slices = spans(stop - start, max(width, count // (4 * _LEAST_UNITS))) if starts[stop - 1] else []
             plan += [(stop, group, positions[start:stop][part]) for part in slices]
         plan.sort(key=lambda unit: -unit[0])
         if not plan:
-            job.unfinished = 0
+            plan = [(count, -1, positions[:0])]
         for number, (_, group, columns) in enumerate(plan, 1):
-            if id(job) in stopped or self._budget <= 0:
+            if job.stop[0]:
                 return
             parts: Iterable[Rectangles] = [Rectangles.single(positions, columns, starts[columns])]
             if group >= 0:
                 parts = skipper.rectangles(group, columns, starts[columns])
             end = plan[number][0] if number < len(plan) else 0
             yield _Unit(job, scanner, parts, len(columns), end, int(starts[columns].sum()))
+
+
+def _is_for_later(order: LeafOrder, groups: Array, clumps: list[tuple[int, int]]) -> Array:
+    """Which groups become jobs: those with a clump, and those whose inner pairs would hold up the work on the top."""
+    if not len(groups):
+        return np.zeros(0, bool)
+    sizes = groups[:, 1] - groups[:, 0]
+    heights = np.maximum.reduceat(np.append(order.gaps, 0), (groups + np.array([1, 0])).ravel())[::2]
+    is_low = heights < order.gaps[groups[:, 0]].min()
+    chosen = (sizes >= LEAST_CLUMP) & (is_low | (sizes > len(order.gaps) // _LEAST_UNITS))
+    chosen[np.searchsorted(groups[:, 0], [start for start, _ in clumps], "right") - 1] = True
+    return chosen

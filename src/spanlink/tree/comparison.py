@@ -6,12 +6,37 @@ sum of b from any leaf to all of them then takes a few range queries.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from spanlink.kernels.compile import Array, device, kernel, wide
 from spanlink.tree.dendrogram import leaf_order, merges
 from spanlink.tree.fold import Edges
+
+_SAMPLE_PAIRS = 10**6
+
+
+class Comparison(NamedTuple):
+    correlation: float  # of the cophenetic distances of all pairs
+    excess_weight: float  # the sum of the heights over the reference's, less 1
+    share_too_high: float  # of a seeded sample of a million pairs, those merged over 1% above the reference
+
+
+def compare(tree: Edges, reference: Edges) -> Comparison:
+    """A high correlation can hide wrong links, so it comes with two stricter figures."""
+    size = len(tree.weights) + 1
+    if len(reference.weights) + 1 != size:
+        raise ValueError(f"the trees have {size:,} and {len(reference.weights) + 1:,} rows")
+    if size == 1:
+        return Comparison(math.nan, 0.0, 0.0)
+    rng = np.random.default_rng(0)
+    first = rng.integers(size, size=min(_SAMPLE_PAIRS, 10 * size**2))
+    second = (first + rng.integers(1, size, size=len(first))) % size
+    heights, wanted = (leaf_order(edges, size).cophenetic(first, second) for edges in (tree, reference))
+    total, least = float(tree.weights.sum()), float(reference.weights.sum())
+    excess = total / least - 1 if least else math.inf if total else 0.0
+    return Comparison(correlation(tree, reference), excess, float(np.mean(heights > 1.01 * wanted)))
 
 
 def correlation(first: Edges, second: Edges) -> float:
@@ -20,9 +45,7 @@ def correlation(first: Edges, second: Edges) -> float:
     if any(size < 3 or tree.weights[0] == tree.weights[-1] for tree in (first, second)):
         return math.nan
     a, b = (leaf_order(_standardised(tree, size), size) for tree in (first, second))
-    position_in_b = np.empty(size, np.int32)
-    position_in_b[b.leaves] = np.arange(size)
-    total = _sum_of_products(a.gaps, position_in_b[a.leaves], b.gaps, b.previous(), np.zeros((2, size + 1)))
+    total = _sum_of_products(a.gaps, b.positions()[a.leaves], b.gaps, b.previous(), np.zeros((2, size + 1)))
     return min(max(total / (size * (size - 1) / 2), -1.0), 1.0)
 
 

@@ -21,9 +21,7 @@ class LeafOrder(NamedTuple):
 
     def restrict(self, subsets: list[Array]) -> "list[LeafOrder]":
         """The order within each of some disjoint sets of leaves, with positions in the set for leaves."""
-        positions = np.empty(len(self.leaves), np.int32)
-        positions[self.leaves] = np.arange(len(positions), dtype=np.int32)
-        orders = []
+        positions, orders = self.positions(), []
         for subset in subsets:
             places = positions[subset]
             first = places.min()
@@ -39,6 +37,21 @@ class LeafOrder(NamedTuple):
 
     def part(self, start: int, stop: int) -> "LeafOrder":
         return LeafOrder(self.leaves[start:stop], np.append(np.inf, self.gaps[start + 1 : stop]))
+
+    def positions(self) -> Array:
+        """Where each leaf is."""
+        positions = np.empty(len(self.leaves), np.int32)
+        positions[self.leaves] = np.arange(len(positions), dtype=np.int32)
+        return positions
+
+    def cophenetic(self, first: Array, second: Array) -> Array:
+        """The heights at which pairs of different leaves join."""
+        positions, previous = self.positions(), self.previous()
+        earlier, later = np.minimum(positions[first], positions[second]), np.maximum(positions[first], positions[second])
+        waiting = np.arange(len(later))
+        while len(waiting := waiting[previous[later[waiting]] > earlier[waiting]]):
+            later[waiting] = previous[later[waiting]]
+        return self.gaps[later]
 
     def cluster_starts(self, height: float) -> Array:
         """For each position, where its cluster at that height starts."""

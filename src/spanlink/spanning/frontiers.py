@@ -1,0 +1,96 @@
+"""A local search for the shortest pair between two parts.
+
+Each part's *frontier* is its few rows nearest to an anchor in the other part. The best pair of the two frontiers gives
+the next anchors. A move costs the parts' sizes, where trying all pairs would cost their product.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from spanlink.kernels.buckets import Buckets
+from spanlink.kernels.compile import Array, device, kernel, wide
+from spanlink.kernels.memory import is_raised, stack
+from spanlink.kernels.tiles import NO_LIMIT
+from spanlink.kernels.workers import Workers, spans
+from spanlink.space.codes import Codes, keys, starting_at
+
+_FRONTIER = 24
+_MOVES = 3
+_KEYS_PER_ROW = 64  # in one move of all the searches together, which keeps their cost linear
+_KEY_BATCH = 1024
+
+
+def shortest_pairs(
+    codes: Codes, parts: Buckets, pairs: Array, anchors: Codes, starts: Array, workers: Workers
+) -> Array:
+    """For each of the (searches, 2) ``pairs`` of parts, a code row in either.
+
+    ``starts`` holds the first anchors, as rows of ``anchors``. In parts too large for the cost to stay linear, an
+    anchor that is one of the codes stays where it is; otherwise the search sees only the part's first rows.
+    """
+    sizes, counts = np.unique(parts.sizes[pairs], return_counts=True)
+    # The greatest size to which parts can be cut within the allowance.
+    spent, beyond = np.cumsum(sizes * counts) - sizes * counts, np.cumsum(counts[::-1])[::-1]
+    largest = max(int(((_KEYS_PER_ROW * len(codes) - spent) // beyond).max(initial=0)), _FRONTIER)
+    pairs, ends = pairs.astype(np.int32), starts.astype(np.int32)
+
+    def search(part: slice) -> None:
+        sets = (codes.record, anchors.record, anchors is codes)
+        _search(*sets, parts.items, parts.starts, pairs[part], ends[part], largest, workers.stop)
+
+    workers.each(search, spans(len(ends), 64))
+    return ends
+
+
+@device
+def _frontier(codes: Any, anchors: Any, anchor: int, members: Array, begin: int, end: int, rows: Any) -> int:
+    found, best = stack(_KEY_BATCH, np.int32), stack(_FRONTIER, np.int32)
+    for slot in range(_FRONTIER):
+        best[slot] = NO_LIMIT
+    for batch in range(begin, end, _KEY_BATCH):
+        count = min(_KEY_BATCH, end - batch)
+        keys(codes, anchors, anchor, starting_at(members, batch), count, found)
+        for offset in range(count):
+            slot = _FRONTIER - 1
+            if found[offset] < best[slot]:
+                while slot > 0 and best[slot - 1] > found[offset]:
+                    best[slot], rows[slot] = best[slot - 1], rows[slot - 1]
+                    slot -= 1
+                best[slot], rows[slot] = found[offset], members[batch + offset]
+    return min(_FRONTIER, end - begin)
+
+
+@kernel
+def _search(
+    codes: Any,
+    anchors: Any,
+    are_rows: bool,
+    members: Array,
+    starts: Array,
+    pairs: Array,
+    ends: Array,
+    largest: int,
+    stop: Array,
+) -> None:
+    frontiers = stack(_FRONTIER, np.int32), stack(_FRONTIER, np.int32)
+    counts, found = stack(2, np.int64), stack(_FRONTIER, np.int32)
+    for search in range(len(ends)):
+        best = NO_LIMIT
+        for move in range(_MOVES):
+            for side in range(2):
+                begin, end = starts[pairs[search, side]], starts[pairs[search, side] + 1]
+                if end - begin > largest and (are_rows or move):
+                    frontiers[side][0], counts[side] = ends[search, side], 1
+                else:
+                    source, anchor = codes if move else anchors, wide(ends[search, 1 - side])
+                    end = min(end, begin + largest)
+                    counts[side] = _frontier(codes, source, anchor, members, begin, end, frontiers[side])
+            before = best
+            for first in range(counts[0]):
+                keys(codes, codes, wide(frontiers[0][first]), frontiers[1], counts[1], found)
+                for second in range(counts[1]):
+                    if found[second] < best:
+                        best, ends[search, 0], ends[search, 1] = found[second], frontiers[0][first], frontiers[1][second]
+            if best == before or is_raised(stop):
+                break
