@@ -6,10 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from spanlink.arguments import real_number
+from spanlink.arguments import real_number, whole_number
 from spanlink.kernels.compile import Array
 from spanlink.kernels.workers import Workers
 from spanlink.space.inputs import open_space
+from spanlink.space.space import Space
+from spanlink.spanning.audit import Audit, audit
 from spanlink.spanning.exact import mend
 from spanlink.spanning.run import Run
 from spanlink.tree.copies import with_copies
@@ -117,18 +119,45 @@ class Fitted:
             proven_below = max(self.exact_below, ceiling if floor == 0 else -math.inf)
             return replace(self, **outcome(run, proven_above, proven_below, self.max_distance))
 
+    def audit(
+        self,
+        X: Any,
+        *,
+        sample_size: int = 1000,
+        confidence: float = 0.95,
+        metric: Any = None,
+        random_state: int | None = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Audit:
+        """Estimate, from a sample of the fitted rows ``X``, the share that have a closer pair than this tree allows.
+
+        The estimate bounds neither the worst height nor any cut; ``exact_above`` and ``verify`` give proofs.
+        """
+        sample_size, confidence = (
+            whole_number("sample_size", sample_size, 1),
+            real_number("confidence", confidence, 0, 1),
+        )
+        seed = None if random_state is None else whole_number("random_state", random_state, 0)
+        with Workers(n_jobs, progress) as workers:
+            run = Run(self._space(X, workers, metric), workers, self.min_samples, seed, self.max_distance)
+            return audit(run, Edges(self.edges, self.heights), sample_size, confidence)
+
     def _has_proof_beside(self, floor: float) -> bool:
         """Whether something is proven at the end that a check from this floor leaves out."""
         return self.exact_below >= 0 if floor > 0 else self.exact_above < math.inf
 
     def resume(self, X: Any, workers: Workers, metric: Any = None) -> Run:
         """A run over the fitted data whose forest holds these edges."""
+        run = Run(self._space(X, workers, metric), workers, self.min_samples)
+        run.offer(run.space.point_of[self.edges])
+        return run
+
+    def _space(self, X: Any, workers: Workers, metric: Any) -> Space:
         space = open_space(X, metric or self.metric, self.metric_options, workers)
         if space.checksum != self.checksum:
             raise ValueError("X is not the data that this tree was fitted on: its rows or their order differ")
-        run = Run(space, workers, self.min_samples)
-        run.offer(space.point_of[self.edges])
-        return run
+        return space
 
     @property
     def guarantee(self) -> str:

@@ -95,7 +95,9 @@ def _offer(
                     column = lowest_bit(mask)
                     mask &= mask - 1
                     key, query = keys[offset * PANEL + column], np.uint32(visitors[begin + column])
-                    if key >= limits[column] or (len(base_labels) and 0 <= base_labels[row] - query_labels[query] < span):
+                    if key >= limits[column] or (
+                        len(base_labels) and 0 <= base_labels[row] - query_labels[query] < span
+                    ):
                         continue
                     slot = count - 1
                     while slot > 0 and best_keys[query, slot - 1] > key:

@@ -29,6 +29,11 @@ def constant(kind: Any, value: float) -> Any:
     return ir.Constant(kind, [value] * kind.count)
 
 
+def splat(builder: Any, value: Any, lanes: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(I32, lanes)(None))
+
+
 def _vnni(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
     # LLVM 22 takes byte vectors here, and upgrades this older form when it parses the module.
     name = f"llvm.x86.avx512.vpdpbusd.{32 * total.type.count}"

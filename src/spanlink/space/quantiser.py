@@ -51,13 +51,16 @@ class Quantiser(Coder):
     def __init__(self, space: Any, points: Array, demand: Demand, rng: np.random.Generator) -> None:
         radius: Radius = space.metric.radius
         width = space.embed(points[:1]).shape[1]
-        directions = most_directions(len(points), width)
+        repaying = len(points) if demand.pairs_per_row else 0
+        directions = most_directions(repaying, width)
         size = min(len(points), _SAMPLE_ROWS, max(16, _SAMPLE_VALUES // width, 2 * directions))
         sample = space.embed(np.sort(rng.choice(points, size, replace=False)))[rng.permutation(size)]
         self._radius, self._rng = radius, rng
         self._fit_box(sample, floor=1e3 * radius.of(0.0))
         self._sample, self._norms = sample, self._centre(sample)
-        self._rotates = len(points) >= 16 * width and width <= 512  # else that costs more than the tiles it sharpens
+        self._rotates = width <= 64 or 16 * width <= min(
+            repaying, 2**13
+        )  # else that costs more than the tiles it sharpens
 
         kept = 0
         if directions >= LEAST_DIRECTIONS:

@@ -1,6 +1,6 @@
 """The audit: scan a random sample of rows against all rows, and count those that the tree gets wrong."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from spanlink.space.codes import Codes
 from spanlink.spanning.run import Run
 from spanlink.spanning.scan import Outcome, Rectangles, Scanner
 from spanlink.spanning.verify import scan_room
-from spanlink.tree.dendrogram import LeafOrder
+from spanlink.tree.dendrogram import LeafOrder, leaf_order
 from spanlink.tree.fold import Edges
 
 _SAMPLED_COLUMNS, _OTHER_COLUMNS = 256, 2**15  # of a unit
@@ -43,7 +43,9 @@ class Audit:
     largest_error: float
 
     def __str__(self) -> str:
-        errors = f" Their joins are too high by a median of {self.median_error:.2%}, and at most {self.largest_error:.2%}."
+        errors = (
+            f" Their joins are too high by a median of {self.median_error:.2%}, and at most {self.largest_error:.2%}."
+        )
         return (
             f"{self.violating:,} of {self.sampled:,} sampled rows have a closer pair than the tree allows: "
             f"{self.share:.2%} ({self.confidence:.4g} confidence interval: {self.low:.2%} to {self.high:.2%})."
@@ -51,11 +53,14 @@ class Audit:
         )
 
 
-def audit(run: Run, order: LeafOrder, sample_size: int, confidence: float) -> Audit:
-    """``order`` is the audited tree's, over the run's points; pairs past the run's ceiling are not judged."""
+def audit(run: Run, tree: Edges, sample_size: int, confidence: float) -> Audit:
+    """Audit a forest over the run's rows. Pairs past the run's ceiling are not judged."""
     space = run.space
+    tree = Edges(space.point_of[tree.ends], tree.weights)
+    tree = tree.pick(tree.ends[:, 0] != tree.ends[:, 1])
+    run.demand = replace(run.demand, pairs_per_row=0)  # too few to repay narrowing or rotating the codes
     sampled = space.point_of[run.rng.choice(space.n_rows, min(sample_size, space.n_rows), replace=False)]
-    errors = _worst_errors(run, run.encode(), order, np.unique(sampled))[sampled]
+    errors = _worst_errors(run, run.encode(), tree, np.unique(sampled))[sampled]
     seen, count = errors[errors > 0], len(sampled)
     share = len(seen) / count
     low, high = (share, share) if count == space.n_rows else _interval(len(seen), count, confidence)
@@ -63,7 +68,8 @@ def audit(run: Run, order: LeafOrder, sample_size: int, confidence: float) -> Au
     return Audit(count, len(seen), share, low, high, confidence, *sizes)
 
 
-def _worst_errors(run: Run, codes: Codes, order: LeafOrder, points: Array) -> Array:
+def _worst_errors(run: Run, codes: Codes, tree: Edges, points: Array) -> Array:
+    order = leaf_order(tree, len(codes))
     scanner = Scanner(run.space, codes, order, run.demand.ceiling, run.workers.stop)
     everyone, positions, errors = np.arange(len(codes), dtype=np.int32), order.positions(), np.zeros(len(codes))
     # A pair is found from its later end, so the sample is scanned once as columns and once as rows.
@@ -78,27 +84,52 @@ def _worst_errors(run: Run, codes: Codes, order: LeafOrder, points: Array) -> Ar
 
     run.workers.progress.stage("auditing", len(units))
     while units:
-        unfinished = []
-        for unit, outcome in zip(units, run.workers.map(scan, units), strict=True):
-            _note_errors(run, order, outcome.pairs, errors)
+        unfinished, outcomes = [], []
+        for outcome in run.workers.map(scan, units):
+            outcomes.append(outcome)
             run.workers.progress.advance(outcome.is_complete)
+        ends, weights = Edges.join([outcome.pairs for outcome in outcomes])
+        if run.min_samples > 1:
+            weights = np.maximum(weights, _exact_cores(run, codes, tree, np.unique(ends))[ends].max(axis=1))
+        shares = np.where(weights <= run.demand.ceiling, 1 - weights / order.cophenetic(*ends.T), 0)
+        np.maximum.at(errors, ends.ravel(), np.repeat(shares, 2))
+        for unit, outcome in zip(units, outcomes, strict=True):
             if not outcome.is_complete:
                 # Go on without the sampled rows that are already known to violate.
                 rows, columns = unit
                 is_open = errors[order.leaves] == 0
-                unfinished.append((rows, columns[is_open[columns]]) if rows is everyone else (rows[is_open[rows]], columns))
+                unfinished.append(
+                    (rows, columns[is_open[columns]]) if rows is everyone else (rows[is_open[rows]], columns)
+                )
                 room += room * (sum(map(len, unfinished[-1])) == len(rows) + len(columns))
         units = unfinished
     return errors
 
 
-def _note_errors(run: Run, order: LeafOrder, pairs: Edges, errors: Array) -> None:
-    if len(pairs.weights):
-        first, second = pairs.ends.T
-        weights = np.maximum(pairs.weights, run.forest.cores[pairs.ends].max(axis=1))
-        shares = np.where(weights <= run.demand.ceiling, 1 - weights / order.cophenetic(first, second), 0)
-        np.maximum.at(errors, first, shares)
-        np.maximum.at(errors, second, shares)
+def _exact_cores(run: Run, codes: Codes, tree: Edges, points: Array) -> Array:
+    """Core distances that are exact for these points. None is above the point's lowest edge in the tree."""
+    bounds, count = np.full(len(codes), np.inf), len(codes)
+    np.minimum.at(bounds, tree.ends.ravel(), np.repeat(tree.weights, 2))
+    # Listed again behind all the points, by rising bound, each has its own bound as its threshold.
+    points = points[np.argsort(bounds[points])]
+    positions = np.arange(count + len(points), dtype=np.int32)
+    order = LeafOrder(
+        np.append(positions[:count], points), np.concatenate([[np.inf], np.zeros(count - 1), bounds[points]])
+    )
+    scanner = Scanner(run.space, codes, order, run.demand.ceiling, run.workers.stop)
+
+    def scan(columns: Array) -> Outcome:
+        return scanner.scan(
+            [Rectangles.single(positions[:count], columns, columns)], len(columns), count + scan_room(run)
+        )
+
+    units = [positions[count:][part] for part in spans(len(points), _SAMPLED_COLUMNS)]
+    while units:
+        waiting, units = units, []
+        for columns, outcome in zip(waiting, run.workers.map(scan, waiting), strict=True):
+            run.forest.add(outcome.pairs)
+            units += [] if outcome.is_complete else np.array_split(columns, 2)
+    return np.minimum(run.forest.cores, bounds)
 
 
 def _interval(hits: int, count: int, confidence: float) -> tuple[float, float]:

@@ -13,11 +13,10 @@ from spanlink.spanning.run import Run
 from spanlink.spanning.sharpening import sharpened
 
 _NEIGHBOURS = 4  # codes misjudge the order of the nearest few
-_VISITS = 8
 _BATCH = 2**18  # pairs measured at a time
 
 
-def draft(run: Run, codes: Codes, visits: int = _VISITS) -> Codes:
+def draft(run: Run, codes: Codes, visits: int) -> Codes:
     """Fold a good tree over the coded points into the run's forest. Returns the codes, widened if they needed it."""
     level = _draft_each(run, [codes], visits)
     codes = level[0]

@@ -1,29 +1,42 @@
 """Draft, then verify: wholly for the exact tree, or from the top down within a budget for the approximate one."""
 
+import math
 from dataclasses import replace
 
 from spanlink.arguments import real_number
+from spanlink.spanning.boruvka import boruvka
 from spanlink.spanning.draft import draft
 from spanlink.spanning.run import Run
 from spanlink.spanning.verify import verify
 
 _ADVICE = 'For a near-linear fit whose top is still proven exact, use algorithm="approximate".'
+_VISITS = 8  # cells that each point searches in the draft
 _PAIRS_PER_ROW = 2**14  # verified at effort 1: about twice what the draft costs
 
 
 def exact(run: Run) -> float:
-    return verify(run, draft(run, run.encode()), ceiling=run.demand.ceiling, advice=_ADVICE)
+    return _draft_and_verify(run)
 
 
 def approximate(run: Run, effort: float = 1.0) -> float:
-    pairs_per_row = _PAIRS_PER_ROW * real_number("effort", effort)
-    run.demand = replace(run.demand, pairs_per_row=pairs_per_row)
-    codes = draft(run, run.encode())
-    return verify(run, codes, ceiling=run.demand.ceiling, budget=pairs_per_row * len(codes))
+    effort = real_number("effort", effort)
+    # Even with nothing to verify, the codes serve the draft, which compares about this many pairs.
+    run.demand = replace(run.demand, pairs_per_row=_PAIRS_PER_ROW * max(effort, 0.25))
+    return _draft_and_verify(run, effort=effort)
 
 
 def mend(run: Run, floor: float, ceiling: float) -> None:
     """Make a forest that the run holds already exact between two heights."""
     run.demand = replace(run.demand, ceiling=ceiling)
     # A draft costs little beside a scan, and spares it the many pairs under a poor tree's edges.
-    verify(run, draft(run, run.encode()), floor, ceiling)
+    _draft_and_verify(run, floor)
+
+
+def _draft_and_verify(run: Run, floor: float = 0.0, effort: float = math.inf) -> float:
+    if boruvka(run):
+        return 0.0
+    run.workers.progress.stage("drafting", 1)
+    visits = _VISITS if effort == math.inf else min(max(round(_VISITS * math.sqrt(effort)), 2), 8 * _VISITS)
+    codes = draft(run, run.encode(), visits)
+    budget = effort * _PAIRS_PER_ROW * len(codes)
+    return verify(run, codes, floor, run.demand.ceiling, budget, _ADVICE if budget == math.inf else "")

@@ -91,6 +91,10 @@ def _search(
                 keys(codes, codes, wide(frontiers[0][first]), frontiers[1], counts[1], found)
                 for second in range(counts[1]):
                     if found[second] < best:
-                        best, ends[search, 0], ends[search, 1] = found[second], frontiers[0][first], frontiers[1][second]
+                        best, ends[search, 0], ends[search, 1] = (
+                            found[second],
+                            frontiers[0][first],
+                            frontiers[1][second],
+                        )
             if best == before or is_raised(stop):
                 break

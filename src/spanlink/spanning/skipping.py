@@ -38,7 +38,10 @@ class Skipper:
         line = codes.coder.from_bytes(np.zeros((1, codes.bytes.shape[1])))
         query = (line.record, line.table.view(np.int8)[0], float(codes.coder.largest))
         places = np.empty(largest, np.int32), np.empty(len(columns), np.int32)
-        rows, chosen = np.empty(_STAIRS * largest + _LIST_ROOM + 1, np.int32), np.empty(len(columns) + _LIST_ROOM, np.int32)
+        rows, chosen = (
+            np.empty(_STAIRS * largest + _LIST_ROOM + 1, np.int32),
+            np.empty(len(columns) + _LIST_ROOM, np.int32),
+        )
         bounds, is_near = np.zeros((_STAIRS * group + 1, 2), np.int64), np.arange(group + 1) == group
         left = group
         while left:
@@ -121,20 +124,27 @@ def _prune(
 
 @device
 def _add_stairs(
-    row_places: Array, start: int, column_places: Array, nearest: int, nearest_row: int, reach: float, lists: Any, count: int
+    row_places: Array,
+    start: int,
+    column_places: Array,
+    nearest: int,
+    nearest_row: int,
+    reach: float,
+    lists: Any,
+    count: int,
 ) -> int:
     """Add rectangles that cover the pairs within reach along the line: the nearer the columns, the more the rows."""
     rows, chosen, bounds = lists
     # Sort the columns that any row reaches into bins, by counting.
-    bins, per_place = stack(_BINS + 1, np.int64), _BINS / (nearest_row + reach - nearest + 1)
-    for slot in range(_BINS + 1):
+    bins, per_place = stack(_BINS, np.int64), (_BINS - 1) / (nearest_row + reach - nearest + 1)
+    for slot in range(_BINS):
         bins[slot] = 0
     for place in column_places:
         if place - nearest_row <= reach:
             bins[int((place - nearest) * per_place) + 1] += 1
-    for slot in range(_BINS):
+    for slot in range(_BINS - 1):
         bins[slot + 1] += bins[slot]
-    first, total = bounds[count, 1], bins[_BINS]
+    first, total = bounds[count, 1], bins[_BINS - 1]
     for offset in range(len(column_places)):
         if column_places[offset] - nearest_row <= reach:
             slot = int((column_places[offset] - nearest) * per_place)

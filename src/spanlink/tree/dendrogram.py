@@ -47,7 +47,10 @@ class LeafOrder(NamedTuple):
     def cophenetic(self, first: Array, second: Array) -> Array:
         """The heights at which pairs of different leaves join."""
         positions, previous = self.positions(), self.previous()
-        earlier, later = np.minimum(positions[first], positions[second]), np.maximum(positions[first], positions[second])
+        earlier, later = (
+            np.minimum(positions[first], positions[second]),
+            np.maximum(positions[first], positions[second]),
+        )
         waiting = np.arange(len(later))
         while len(waiting := waiting[previous[later[waiting]] > earlier[waiting]]):
             later[waiting] = previous[later[waiting]]
