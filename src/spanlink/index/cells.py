@@ -11,12 +11,16 @@ import numpy as np
 from spanlink.index.nearest import Apart, Nearest
 from spanlink.kernels.buckets import Buckets, buckets, ranges
 from spanlink.kernels.compile import Array, kernel
+from spanlink.kernels.tiles import NO_LIMIT
 from spanlink.kernels.workers import Workers
 from spanlink.space.codes import Codes
 
 _SAMPLE_PER_CELL = 24
 _ROUNDS = 2  # of k-means
 _FLAT_CENTRES = 4096  # searched one by one; past this, cells over the centres are cheaper
+_KEPT_VISITS = 8  # of each row's route
+_ROUTED_ROWS = 2**18
+_USEFUL_SHARE = 0.01
 _CROWDED = 16  # times the intended size. The codes cannot tell such a cell's members apart, so it offers only some.
 
 
@@ -26,7 +30,7 @@ def cell_size(count: int) -> int:
 
 
 class Cells:
-    """An index over some codes, in which a query makes ``visits`` visits."""
+    """An index over some codes, in which a query makes up to ``visits`` visits."""
 
     def __init__(self, codes: Codes, visits: int, rng: np.random.Generator, workers: Workers) -> None:
         self.codes, self._rng, self._workers = codes, rng, workers
@@ -44,16 +48,42 @@ class Cells:
         for _ in range(_ROUNDS if codes.coder.linear else 0):
             self._place(codes.coder.from_bytes(means(sample, buckets(self._route(sample, 1)[:, 0], count))))
             count = len(self._index.codes)
-        self._routes = self._route(codes, visits)
+        self._routes = self._route(codes, min(visits, _KEPT_VISITS))
         members = buckets(self._routes[:, 0], count)
         self.by_home = members.items  # all code rows, cell by cell
         sizes = np.minimum(members.sizes, _CROWDED * size)
         self._members = Buckets(members.items[ranges(members.starts[:-1], sizes)], np.append(0, np.cumsum(sizes)))
 
     def neighbours(self, count: int) -> Array:
-        """For each of the index's own rows, ``count`` other rows that are near."""
+        """For each of the index's own rows, ``count`` other rows that are near.
+
+        The members of a cell stop visiting once a visit brings almost none of them anything.
+        """
         everyone = np.arange(len(self.codes), dtype=np.int32)
-        return self._visit(self.codes, self._routes, count, Apart(everyone, everyone))
+        nearest = Nearest(self.codes, self.codes, count, Apart(everyone, everyone))
+        active = self._visit_while_useful(nearest, everyone, self._routes)
+        if self._visits > _KEPT_VISITS and len(active):
+            # Long routes are large, so they are found for a few shares of the rows in turn.
+            active = active[np.argsort(self._routes[active, 0], kind="stable")]
+            for rows in np.array_split(active, min(-(-len(active) // _ROUTED_ROWS), self._visits // _KEPT_VISITS)):
+                rows = np.sort(rows)
+                routes = self._route(self.codes.take(rows), self._visits)
+                self._visit_while_useful(nearest, rows, routes[:, _KEPT_VISITS:])
+        return nearest.rows
+
+    def _visit_while_useful(self, nearest: Nearest, rows: Array, routes: Array) -> Array:
+        """Send some rows along their routes. Returns those that were still gaining at the end."""
+        cell_count, homes, active = len(self._members.sizes), self._routes[rows, 0], np.arange(len(rows))
+        sizes, worst = np.bincount(homes, minlength=cell_count), nearest.keys[rows, -1]
+        for cells in routes.T:
+            visitors = buckets(cells[active], cell_count)
+            nearest.offer(Buckets(rows[active][visitors.items], visitors.starts), self._members, self._workers)
+            before, worst = worst, nearest.keys[rows[active], -1]
+            gains = np.bincount(homes[(worst < before) | (worst == NO_LIMIT)], minlength=cell_count)
+            goes_on = (gains > _USEFUL_SHARE * sizes)[homes]
+            if not goes_on.all():
+                active, homes, worst = active[goes_on], homes[goes_on], worst[goes_on]
+        return rows[active]
 
     def neighbours_of(self, rows: Array, count: int, apart: Apart) -> Array:
         return self._visit(self.codes.take(rows), self._routes[rows], count, apart)

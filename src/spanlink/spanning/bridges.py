@@ -24,7 +24,7 @@ _ROWS_PER_SCOUT = 256
 _CUT_RATIO = 4
 _FINDS = 2  # of each scout
 _SEARCHES = 2
-_NEAR_GROUPS, _CENTRE_VISITS = 10, 32
+_NEAR_GROUPS, _CENTRE_VISITS = 32, 32
 
 
 def connect(run: Run, indexes: list[Cells]) -> None:

@@ -1,5 +1,7 @@
 """The draft: near neighbours from overlapping cells, bridges between what they leave apart, and the same in clumps."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from spanlink.index.cells import Cells
@@ -12,13 +14,19 @@ from spanlink.spanning.clumps import find_clumps
 from spanlink.spanning.run import Run
 from spanlink.spanning.sharpening import sharpened
 
-_NEIGHBOURS = 4  # codes misjudge the order of the nearest few
 _BATCH = 2**18  # pairs measured at a time
 
 
-def draft(run: Run, codes: Codes, visits: int) -> Codes:
+class Depth(NamedTuple):
+    """How hard a draft looks. The default is enough where verification follows."""
+
+    visits: int = 8  # cells that a point searches, at most
+    neighbours: int = 4  # that it keeps and measures, since codes misjudge the order of the nearest few
+
+
+def draft(run: Run, codes: Codes, depth: Depth = Depth()) -> Codes:
     """Fold a good tree over the coded points into the run's forest. Returns the codes, widened if they needed it."""
-    level = _draft_each(run, [codes], visits)
+    level = _draft_each(run, [codes], depth)
     codes = level[0]
     while level:
         clumps = [
@@ -27,15 +35,15 @@ def draft(run: Run, codes: Codes, visits: int) -> Codes:
             for start, stop in find_clumps(part, order)
             if stop - start < len(part)
         ]
-        level = _draft_each(run, [run.encode(np.sort(points)) for points in clumps], visits)
+        level = _draft_each(run, [run.encode(np.sort(points)) for points in clumps], depth)
     return codes
 
 
-def _draft_each(run: Run, sets: list[Codes], visits: int) -> list[Codes]:
+def _draft_each(run: Run, sets: list[Codes], depth: Depth) -> list[Codes]:
     """Each step is taken for all the sets before the next, since a fold costs as much for one as for all."""
-    indexes = [Cells(codes, visits, run.rng, run.workers) for codes in sets]
+    indexes = [Cells(codes, depth.visits, run.rng, run.workers) for codes in sets]
     for cells in indexes:
-        _link_neighbours(run, cells)
+        _link_neighbours(run, cells, depth.neighbours)
     connect(run, indexes)
     del indexes
     sets = [sharpened(run, codes) for codes in sets]
@@ -44,10 +52,10 @@ def _draft_each(run: Run, sets: list[Codes], visits: int) -> list[Codes]:
     return sets
 
 
-def _link_neighbours(run: Run, cells: Cells) -> None:
+def _link_neighbours(run: Run, cells: Cells, least: int) -> None:
     codes = cells.codes
     needed = min(run.min_samples, len(codes)) - 1
-    count = max(_NEIGHBOURS, needed + 2 + needed // 4)
+    count = max(least, needed + 2 + needed // 4)
     neighbours = cells.neighbours(count)
     # Every point needs a finite core distance, even one whose cells are nearly empty.
     short = np.flatnonzero(neighbours[:, needed - 1] < 0) if needed else np.empty(0, np.intp)

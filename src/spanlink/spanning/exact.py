@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from spanlink.arguments import real_number
 from spanlink.spanning.boruvka import boruvka
-from spanlink.spanning.draft import draft
+from spanlink.spanning.draft import Depth, draft
 from spanlink.spanning.run import Run
 from spanlink.spanning.verify import verify
 
 _ADVICE = 'For a near-linear fit whose top is still proven exact, use algorithm="approximate".'
-_VISITS = 8  # cells that each point searches in the draft
-_PAIRS_PER_ROW = 2**14  # verified at effort 1: about twice what the draft costs
+_VISITS, _NEIGHBOURS = 40, 8  # of the approximate draft at effort 1
+_PAIRS_PER_ROW = 2**14  # verified at effort 1, which costs about as much as the draft
 
 
 def exact(run: Run) -> float:
@@ -36,7 +36,9 @@ def _draft_and_verify(run: Run, floor: float = 0.0, effort: float = math.inf) ->
     if boruvka(run):
         return 0.0
     run.workers.progress.stage("drafting", 1)
-    visits = _VISITS if effort == math.inf else min(max(round(_VISITS * math.sqrt(effort)), 2), 8 * _VISITS)
-    codes = draft(run, run.encode(), visits)
+    depth = Depth()
+    if effort * _PAIRS_PER_ROW < len(run.space) / 2:  # verification will not reach every pair
+        depth = Depth(min(2 + round(_VISITS * effort), 256), min(2 + round((_NEIGHBOURS - 2) * effort**0.5), 16))
+    codes = draft(run, run.encode(), depth)
     budget = effort * _PAIRS_PER_ROW * len(codes)
     return verify(run, codes, floor, run.demand.ceiling, budget, _ADVICE if budget == math.inf else "")

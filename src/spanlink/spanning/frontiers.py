@@ -16,8 +16,9 @@ from spanlink.kernels.workers import Workers, spans
 from spanlink.space.codes import Codes, keys, starting_at
 
 _FRONTIER = 24
-_MOVES = 3
-_KEYS_PER_ROW = 64  # in one move of all the searches together, which keeps their cost linear
+# Moves, and keys for each row in one move of all the searches together, which keeps their cost linear. Centres are
+# such good anchors that one move is enough.
+_FROM_ROWS, _FROM_CENTRES = (3, 16), (1, 256)
 _KEY_BATCH = 1024
 
 
@@ -29,14 +30,15 @@ def shortest_pairs(
     ``starts`` holds the first anchors, as rows of ``anchors``. In parts too large for the cost to stay linear, an
     anchor that is one of the codes stays where it is; otherwise the search sees only the part's first rows.
     """
+    moves, keys_per_row = _FROM_ROWS if anchors is codes else _FROM_CENTRES
     sizes, counts = np.unique(parts.sizes[pairs], return_counts=True)
     # The greatest size to which parts can be cut within the allowance.
     spent, beyond = np.cumsum(sizes * counts) - sizes * counts, np.cumsum(counts[::-1])[::-1]
-    largest = max(int(((_KEYS_PER_ROW * len(codes) - spent) // beyond).max(initial=0)), _FRONTIER)
+    largest = max(int(((keys_per_row * len(codes) - spent) // beyond).max(initial=0)), _FRONTIER)
     pairs, ends = pairs.astype(np.int32), starts.astype(np.int32)
 
     def search(part: slice) -> None:
-        sets = (codes.record, anchors.record, anchors is codes)
+        sets = (codes.record, anchors.record, anchors is codes, moves)
         _search(*sets, parts.items, parts.starts, pairs[part], ends[part], largest, workers.stop)
 
     workers.each(search, spans(len(ends), 64))
@@ -66,6 +68,7 @@ def _search(
     codes: Any,
     anchors: Any,
     are_rows: bool,
+    moves: int,
     members: Array,
     starts: Array,
     pairs: Array,
@@ -77,15 +80,14 @@ def _search(
     counts, found = stack(2, np.int64), stack(_FRONTIER, np.int32)
     for search in range(len(ends)):
         best = NO_LIMIT
-        for move in range(_MOVES):
+        for _ in range(moves):
             for side in range(2):
                 begin, end = starts[pairs[search, side]], starts[pairs[search, side] + 1]
-                if end - begin > largest and (are_rows or move):
+                if end - begin > largest and are_rows:
                     frontiers[side][0], counts[side] = ends[search, side], 1
                 else:
-                    source, anchor = codes if move else anchors, wide(ends[search, 1 - side])
-                    end = min(end, begin + largest)
-                    counts[side] = _frontier(codes, source, anchor, members, begin, end, frontiers[side])
+                    anchor, end = wide(ends[search, 1 - side]), min(end, begin + largest)
+                    counts[side] = _frontier(codes, anchors, anchor, members, begin, end, frontiers[side])
             before = best
             for first in range(counts[0]):
                 keys(codes, codes, wide(frontiers[0][first]), frontiers[1], counts[1], found)

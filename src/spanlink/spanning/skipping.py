@@ -18,7 +18,7 @@ from spanlink.space.codes import Codes, keys, limit, starting_at
 from spanlink.spanning.groups import group_centres
 from spanlink.spanning.scan import Layout, Rectangles
 
-_KEY_WORK = 12  # a lone key, in tile pairs
+_KEY_WORK = 24  # a lone key, in tile pairs
 _STAIRS, _BINS = 6, 64  # stairs double in width, so the first takes a 32nd of the columns
 _LIST_ROOM = 2**16
 _KEYS_PER_CALL = 2**22
