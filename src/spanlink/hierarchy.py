@@ -61,6 +61,8 @@ class Hierarchy(Fitted):
         name, levels = _one_of(n_clusters=n_clusters, distance=distance, similarity=similarity)
         is_single = np.ndim(levels) == 0
         counts = [self.merges_at(**{name: level}) for level in ([levels] if is_single else levels)]
+        if not counts:
+            raise ValueError(f"{name} is an empty sequence")
         min_cluster_size = whole_number("min_cluster_size", min_cluster_size, 1)
         next_label = whole_number("next_label", next_label, 0, 2**62)
         if previous is not None:

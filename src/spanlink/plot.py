@@ -60,7 +60,7 @@ def dendrogram(tree: Fitted, ax: Any, merged: int | None, cut: float | None, max
                 wedges.append((_wedge(stem, joins, min(high, level)), colour))
         elif len(joins):
             ticks = joins[np.unique(np.floor(joins / top * _STEPS), return_index=True)[1]]
-            lines += [([(stem.x, y), (stem.x + 0.3, y)], colour if y <= level else _GREY) for y in ticks]
+            lines[:0] = [([(stem.x, y), (stem.x + 0.3, y)], colour if y <= level else _GREY) for y in ticks]
 
     ax = _axes(ax)
     ax.add_collection(PolyCollection([shape for shape, _ in wedges], facecolors=[colour for _, colour in wedges]))
@@ -69,9 +69,7 @@ def dendrogram(tree: Fitted, ax: Any, merged: int | None, cut: float | None, max
     ax.set_xticks(range(len(leaves)), names, rotation=90, fontsize="x-small", parse_math=False, usetex=False)
     ax.tick_params(axis="x", length=0)
     ax.set(xlim=(-1, len(leaves)), ylim=(0, top))
-    notes = ["(rows in a folded branch)"] if len(leaves) < size else []
-    hidden = tree.n_components - 1 - sum(heights[stem.upper] == math.inf for stem in stems[:-1]) // 2
-    ax.set_xlabel("; ".join(notes + ([f"{hidden:,} smaller components are not drawn"] if hidden else [])))
+    ax.set_xlabel(_what_is_folded(tree, stems, heights))
     if merged is not None:
         ax.axhline(level, color=_INK, linestyle="--", linewidth=0.8, label=f"cut: {size - merged:,} clusters")
     return _finish(tree, ax, "y")
@@ -88,8 +86,24 @@ def _shape(middle: float, widths: Array, heights: Array) -> Array:
     return np.column_stack([sides, np.append(heights, heights[::-1])])
 
 
+def _rows_at_top(stem: Stem, heights: Array) -> int:
+    """Other components are not counted."""
+    return int(stem.sizes[np.count_nonzero(heights[stem.twigs] < math.inf)])
+
+
+def _what_is_folded(tree: Fitted, stems: list[Stem], heights: Array) -> str:
+    along = sum(_rows_at_top(stem, heights) - stem.sizes[0] for stem in stems if stem.lower >= 0)
+    hidden = tree.n_components - 1 - sum(heights[stem.upper] == math.inf for stem in stems[:-1]) // 2
+    notes = {
+        "(rows in a folded branch)": any(stem.lower < 0 and _rows_at_top(stem, heights) > 1 for stem in stems),
+        f"{along:,} rows join at the ticks": along,
+        f"{hidden:,} smaller components are not drawn": hidden,
+    }
+    return "; ".join(note for note, applies in notes.items() if applies)
+
+
 def _leaf_name(tree: Fitted, stem: Stem, heights: Array) -> str:
-    rows = stem.sizes[np.count_nonzero(heights[stem.twigs] < math.inf)]
+    rows = _rows_at_top(stem, heights)
     if rows > 1:
         return f"({rows:,})"
     name = str(stem.row) if tree.ids is None else " ".join(tree.ids[stem.row].split())
@@ -164,7 +178,7 @@ def _finish(tree: Fitted, ax: Any, axis: str) -> Any:
     if not tree.is_exact:
         top, shade = _top(tree), ax.axhspan if axis == "y" else ax.axvspan
         low, high = min(max(tree.exact_below, 0), top), min(tree.exact_above, top)
-        shade(low, high, color="#fbf3df", zorder=0, label=tree.guarantee)
+        shade(low, high, color="#fbf3df", zorder=0, label=f"approximate: not proven from {low:.4g} to {high:.4g}")
     ax.spines[["top", "right"]].set_visible(False)
     if ax.get_legend_handles_labels()[0]:
         ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, fontsize="small")

@@ -1,0 +1,87 @@
+"""What the estimators share: scikit-learn's input conventions, the call to ``fit``, and ``predict``."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from spanlink.api import fit
+from spanlink.arguments import whole_number
+from spanlink.estimators.rows import FittedRows, closest_of_distances
+from spanlink.hierarchy import Hierarchy
+from spanlink.kernels.compile import Array
+from spanlink.space.inputs import split_options
+from spanlink.space.validation import as_rows
+from spanlink.tree.cuts import NOISE
+
+_EXACT = ("auto", "brute", "kd_tree", "ball_tree")  # scikit-learn's algorithms
+_ON_CATEGORIES = ("hamming", "allelic")
+_ON_SPARSE = ("euclidean", "l2", "cosine", "jaccard", "precomputed")
+
+
+class TreeClusterer(ClusterMixin, BaseEstimator):
+    metric: Any
+    metric_params: dict[str, Any] | None
+    algorithm: str
+    algorithm_params: dict[str, Any] | None
+    random_state: Any
+    n_jobs: int | None
+
+    tree_: Hierarchy
+    labels_: Array
+    _rows: FittedRows | None  # None for precomputed distances
+    _reach: Any = math.inf  # for all fitted rows, or for each: a new row must be nearer than this to take its label
+
+    def predict(self, X: Any) -> Array:
+        """The label of each row's exactly nearest fitted row, or -1 if it is out of that cluster's reach.
+
+        With ``metric="precomputed"``, X holds each new row's distances to the fitted ones.
+        """
+        check_is_fitted(self, "tree_")
+        X = self._checked(X, reset=False)
+        rows, distances = closest_of_distances(X) if self._rows is None else self._rows.closest(X, self.n_jobs)
+        reaches = np.broadcast_to(self._reach, self.labels_.shape)[rows]
+        return np.where(distances < reaches, self.labels_[rows], NOISE)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.metric in _ON_SPARSE
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.allow_nan = self.metric == "allelic"
+        return tags
+
+    def _checked(self, X: Any, reset: bool = True, copy: bool = False) -> Any:
+        """Masked and non-finite values are left to ``as_rows`` and the space, whose errors say where they are."""
+        if np.ma.is_masked(X):
+            as_rows(X)
+        dtype = None if self.metric in _ON_CATEGORIES else "numeric"
+        return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, copy=copy)
+
+    def _keywords(self) -> dict[str, Any]:
+        """Those of ``fit``, but for the metric's."""
+        algorithm = "exact" if self.algorithm in _EXACT else self.algorithm
+        seed = self.random_state
+        seed = int(seed.randint(2**31 - 1)) if isinstance(seed, np.random.RandomState) else seed
+        return {"algorithm": algorithm, "random_state": seed, "n_jobs": self.n_jobs, **(self.algorithm_params or {})}
+
+    def _metric_options(self) -> dict[str, Any]:
+        options, others = split_options(self.metric_params or {})
+        if others:
+            raise ValueError(f"metric_params has {next(iter(others))!r}, which is not an option of any metric")
+        return options
+
+    def _fit_tree(self, X: Any, min_samples: int) -> Hierarchy:
+        return fit(X, self.metric, min_samples=min_samples, **self._metric_options(), **self._keywords())
+
+    def _keep(self, X: Any, tree: Hierarchy) -> None:
+        self.tree_ = tree
+        self._rows = None if self.metric == "precomputed" else FittedRows(X, self.metric, tree)
+
+
+def within_rows(name: str, value: Any, X: Any) -> int:
+    """Checked before the fit, which may be long."""
+    if whole_number(name, value, 1) > X.shape[0]:
+        raise ValueError(f"{name} is {value}, which is more than the rows of X: n_samples={X.shape[0]}")
+    return int(value)

@@ -1,0 +1,136 @@
+"""HDBSCAN as an estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_is_fitted
+
+from spanlink.arguments import real_number, whole_number
+from spanlink.estimators.base import TreeClusterer, within_rows
+from spanlink.estimators.rows import FittedRows
+from spanlink.kernels.buckets import buckets
+from spanlink.kernels.compile import Array
+from spanlink.kernels.workers import Workers, spans
+from spanlink.tree.cuts import NOISE
+from spanlink.tree.selection import Selection, details
+
+_PAIRS = 2**20  # measured at a time
+
+
+class HDBSCAN(TreeClusterer):
+    """Takes the place of ``sklearn.cluster.HDBSCAN``, and can ``predict``.
+
+    Parameters
+    ----------
+    min_cluster_size, cluster_selection_epsilon, max_cluster_size, cluster_selection_method, allow_single_cluster
+        As in ``Hierarchy.hdbscan``.
+    min_samples : int, optional
+        Counts the row itself. By default, ``min_cluster_size``.
+    metric, algorithm, random_state, n_jobs
+        As in ``spanlink.fit``. scikit-learn's algorithms all mean "exact".
+    metric_params, algorithm_params : dict, optional
+        Further keywords of ``spanlink.fit``.
+    store_centers : None, "centroid", "medoid" or "both"
+        Both weigh rows by their probabilities. A medoid takes every distance within its cluster.
+    copy : bool
+        Whether to keep a copy of X for ``predict``, and not X itself. X is never changed.
+    alpha, leaf_size
+        ``alpha`` must be 1, and ``leaf_size`` has no effect.
+
+    Attributes
+    ----------
+    labels_, probabilities_, outlier_scores_ : (n_samples,)
+    centroids_, medoids_ : (n_clusters, n_features)
+    tree_ : Hierarchy
+    """
+
+    def __init__(
+        self,
+        min_cluster_size: int = 5,
+        min_samples: int | None = None,
+        cluster_selection_epsilon: float = 0.0,
+        max_cluster_size: int | None = None,
+        metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        alpha: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 40,
+        n_jobs: int | None = None,
+        cluster_selection_method: str = "eom",
+        allow_single_cluster: bool = False,
+        store_centers: str | None = None,
+        copy: bool = False,
+        *,
+        algorithm_params: dict[str, Any] | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.min_cluster_size = min_cluster_size
+        self.min_samples = min_samples
+        self.cluster_selection_epsilon = cluster_selection_epsilon
+        self.max_cluster_size = max_cluster_size
+        self.metric = metric
+        self.metric_params = metric_params
+        self.alpha = alpha
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.n_jobs = n_jobs
+        self.cluster_selection_method = cluster_selection_method
+        self.allow_single_cluster = allow_single_cluster
+        self.store_centers = store_centers
+        self.copy = copy
+        self.algorithm_params = algorithm_params
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        least = whole_number("min_cluster_size", self.min_cluster_size, 2)
+        selection = Selection(
+            self.cluster_selection_method,
+            self.cluster_selection_epsilon,
+            self.max_cluster_size,
+            self.allow_single_cluster,
+        )
+        if self.alpha != 1:
+            raise ValueError(f"spanlink does not scale distances, so alpha must be 1; got {self.alpha!r}")
+        if self.store_centers not in (None, "centroid", "medoid", "both"):
+            raise ValueError(f'store_centers must be None, "centroid", "medoid" or "both"; got {self.store_centers!r}')
+        if self.store_centers and self.metric == "precomputed":
+            raise ValueError('store_centers needs the rows, so it cannot be used with metric="precomputed"')
+        X = self._checked(X, copy=self.copy is True and self.metric != "precomputed")
+        min_samples = within_rows("min_samples", least if self.min_samples is None else self.min_samples, X)
+        self._keep(X, self._fit_tree(X, min_samples))
+        found = details(self.tree_.condensed(least), selection)
+        self.labels_, self.probabilities_, self.outlier_scores_, self._reach = found
+        if self._rows is not None and self.store_centers in ("centroid", "both"):
+            self.centroids_ = self._centroids(X)
+        if self._rows is not None and self.store_centers in ("medoid", "both"):
+            self.medoids_ = X[self._medoids(self._rows)]
+        return self
+
+    def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Array:
+        """DBSCAN's clusters without their border rows. As in scikit-learn, a link of just ``cut_distance`` is cut."""
+        check_is_fitted(self, "tree_")
+        merged = int(np.searchsorted(self.tree_.heights, real_number("cut_distance", cut_distance)))
+        return self.tree_.cut(self.tree_.n_rows - merged, min_cluster_size=min_cluster_size)
+
+    def _centroids(self, X: Any) -> Array:
+        rows = np.flatnonzero(self.labels_ != NOISE)
+        labels, weights = self.labels_[rows], self.probabilities_[rows]
+        shares = weights / np.bincount(labels, weights)[labels]
+        centroids = sparse.csr_array((shares, (labels, rows)), shape=(self.labels_.max() + 1, X.shape[0])) @ X
+        return centroids.toarray() if sparse.issparse(centroids) else centroids
+
+    def _medoids(self, fitted: FittedRows) -> Array:
+        members, starts = buckets(self.labels_, self.labels_.max() + 1)
+        medoids = np.empty(len(starts) - 1, np.int64)
+        with Workers(self.n_jobs) as workers:
+            space = fitted.space(fitted.data, workers)
+            for label in range(len(medoids)):
+                rows = members[starts[label] : starts[label + 1]]
+                points, firsts, copies = np.unique(space.point_of[rows], return_index=True, return_inverse=True)
+                weights, totals = np.bincount(copies, self.probabilities_[rows]), np.empty(len(points))
+                for part in spans(len(points), max(1, _PAIRS // len(points))):
+                    pairs = np.stack(np.broadcast_arrays(points[part, None], points), axis=-1).reshape(-1, 2)
+                    totals[part] = space.distances(pairs, workers).reshape(-1, len(points)) @ weights
+                medoids[label] = rows[firsts[totals.argmin()]]
+        return medoids

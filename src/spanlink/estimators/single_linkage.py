@@ -1,0 +1,146 @@
+"""Single linkage as an estimator."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_memory
+
+from spanlink.api import fit
+from spanlink.arguments import real_number
+from spanlink.estimators.base import TreeClusterer, within_rows
+from spanlink.hierarchy import Hierarchy
+from spanlink.kernels.compile import Array
+from spanlink.kernels.workers import Workers
+from spanlink.space.inputs import open_space
+from spanlink.tree.dendrogram import merges
+
+# An insertion passes over new x all pairs twice, and a fit over half of all x all once, skipping what it can.
+_REFIT_SHARE = 1 / 8
+
+
+class SingleLinkage(TreeClusterer):
+    """Takes the place of ``AgglomerativeClustering(linkage="single")``, and can ``predict`` and ``partial_fit``.
+
+    Parameters
+    ----------
+    n_clusters : int or None
+        None if ``distance_threshold`` is given.
+    distance_threshold : float, optional
+        As in scikit-learn, links of this length or more are cut.
+    metric, algorithm, random_state, n_jobs
+        As in ``spanlink.fit``.
+    metric_params, algorithm_params : dict, optional
+        Further keywords of ``spanlink.fit``.
+    connectivity : (n_samples, n_samples) matrix, or a function of X that returns one, optional
+        Only the pairs that it marks may be linked.
+    memory : str or joblib.Memory, optional
+        Where to cache trees.
+    linkage, compute_full_tree, compute_distances
+        ``linkage`` must be "single". The whole tree and its distances are always computed.
+
+    Attributes
+    ----------
+    labels_ : (n_samples,) int64
+    n_clusters_, n_leaves_, n_connected_components_ : int
+    children_, distances_ : (n_samples - 1, 2) and (n_samples - 1,)
+    merged_ : dict
+        For each cluster in which the last ``partial_fit`` joined earlier ones, their labels.
+    tree_ : Hierarchy
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        metric: Any = "euclidean",
+        memory: Any = None,
+        connectivity: Any = None,
+        compute_full_tree: str | bool = "auto",
+        linkage: str = "single",
+        distance_threshold: float | None = None,
+        compute_distances: bool = False,
+        metric_params: dict[str, Any] | None = None,
+        algorithm: str = "exact",
+        algorithm_params: dict[str, Any] | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.memory = memory
+        self.connectivity = connectivity
+        self.compute_full_tree = compute_full_tree
+        self.linkage = linkage
+        self.distance_threshold = distance_threshold
+        self.compute_distances = compute_distances
+        self.metric_params = metric_params
+        self.algorithm = algorithm
+        self.algorithm_params = algorithm_params
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        X = self._checked(X)
+        self._check_level(X)
+        build = check_memory(self.memory).cache(fit)
+        if self.connectivity is None:
+            tree = build(X, self.metric, **self._metric_options(), **self._keywords())
+        else:
+            tree = build(self._graph(X), "precomputed", **self._keywords())
+        self._next_label = 0
+        self._label(tree, np.empty(0, np.int64))
+        self._keep(X, tree)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add rows after the fitted ones. What was exact stays exact, and the clusters keep their labels."""
+        if self.metric == "precomputed" or self.connectivity is not None:
+            raise ValueError('partial_fit needs rows, and works with neither metric="precomputed" nor connectivity')
+        fitted = getattr(self, "_rows", None)
+        if fitted is None:
+            return self.fit(X.copy() if hasattr(X, "copy") else X)  # callers often refill one buffer
+        X = self._checked(X, reset=False)
+        with Workers(self.n_jobs) as workers:
+            # Alone first, so that an error counts rows as the caller does.
+            open_space(X, fitted.metric, fitted.tree.metric_options, workers)
+            data, space = fitted.followed_by(X, workers)
+            self._check_level(data)
+            if X.shape[0] > _REFIT_SHARE * data.shape[0]:
+                tree = self._fit_tree(data, 1)
+            else:
+                tree = fitted.extended(space, workers, self._keywords()["random_state"])
+        self._label(tree, self.labels_)
+        self._keep(data, tree)
+        return self
+
+    def _check_level(self, X: Any) -> None:
+        if self.linkage != "single":
+            raise ValueError(f'spanlink does single linkage only, so linkage must be "single"; got {self.linkage!r}')
+        if (self.n_clusters is None) == (self.distance_threshold is None):
+            raise ValueError("set exactly one of n_clusters and distance_threshold, and the other to None")
+        if self.distance_threshold is None:
+            within_rows("n_clusters", self.n_clusters, X)
+        else:
+            real_number("distance_threshold", self.distance_threshold)
+
+    def _label(self, tree: Hierarchy, previous: Array) -> None:
+        reach = math.inf if self.distance_threshold is None else self.distance_threshold
+        count = self.n_clusters or tree.n_rows - int(np.searchsorted(tree.heights, reach))
+        self.labels_ = tree.cut(count, previous=previous, next_label=self._next_label)
+        self.merged_ = tree.merged(previous, self.labels_)
+        self._reach, self._next_label = reach, max(self._next_label, int(self.labels_.max()) + 1)
+        self.n_clusters_, self.n_leaves_, self.n_connected_components_ = count, tree.n_rows, tree.n_components
+        self.children_, self.distances_ = np.sort(merges(tree.edges, tree.n_rows)[0]), tree.heights.copy()
+
+    def _graph(self, X: Any) -> Any:
+        """The distances of the pairs that ``connectivity`` marks."""
+        marks = sparse.csr_array(self.connectivity(X) if callable(self.connectivity) else self.connectivity)
+        if marks.shape != (X.shape[0], X.shape[0]):
+            raise ValueError(f"connectivity has shape {marks.shape}, but X has {X.shape[0]:,} rows")
+        pairs = np.column_stack(marks.nonzero())
+        with Workers(self.n_jobs) as workers:
+            space = open_space(X, self.metric, self._metric_options(), workers)
+            lengths = space.distances(space.point_of[pairs], workers)
+        return sparse.csr_array((lengths, tuple(pairs.T)), shape=marks.shape)
