@@ -5,9 +5,20 @@ from collections.abc import Callable
 from typing import Any
 
 from spanlink.spanning.exact import approximate, exact
+from spanlink.spanning.hnsw_hssl import hnsw_hssl
+from spanlink.spanning.hnsw_kruskal import hnsw_kruskal
+from spanlink.spanning.hnsw_mst import hnsw_mst
+from spanlink.spanning.vptree_hssl import vptree_hssl
 
 # An algorithm's keyword arguments are its options in ``fit``.
-ALGORITHMS: dict[str, Callable[..., float]] = {"exact": exact, "approximate": approximate}
+ALGORITHMS: dict[str, Callable[..., float]] = {
+    "exact": exact,
+    "approximate": approximate,
+    "hnsw-mst": hnsw_mst,
+    "hnsw-kruskal": hnsw_kruskal,
+    "hnsw-hssl": hnsw_hssl,
+    "vptree-hssl": vptree_hssl,
+}
 
 
 def find_algorithm(name: str, options: dict[str, Any]) -> Callable[..., float]:

@@ -1,0 +1,119 @@
+"""The public index: its graph, its queries and its searcher."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+from reference import SHAPES, blobs
+from scipy.spatial.distance import cdist
+
+import spanlink
+
+
+@pytest.fixture(scope="module")
+def X():
+    return blobs(np.random.default_rng(0), 5000, 12, spread=0.3)
+
+
+@pytest.fixture(scope="module")
+def index(X):
+    return spanlink.HNSW(X, max_degree=16, ef_construction=40, n_recorded=2, n_jobs=1)
+
+
+def test_layers_are_nested_and_keep_their_degrees(X, index):
+    assert index.n_layers == 4
+    below = np.arange(len(X))
+    for layer in range(index.n_layers):
+        links = index.links(layer)
+        assert np.isin(links, below).all()
+        assert (links[:, 0] != links[:, 1]).all()
+        assert len(np.unique(links, axis=0)) == len(links)
+        below, degrees = np.unique(links[:, 0], return_counts=True)
+        assert len(below) == len(X) // 8**layer
+        assert degrees.max() <= (8 if layer else 16)
+
+
+def test_links_are_diverse():
+    """On a line, only the nearest on each side is diverse; the rest are links back that have not yet overflowed."""
+    index = spanlink.HNSW(np.arange(200.0)[:, None], max_degree=32)
+    links = set(map(tuple, index.links().tolist()))
+    assert all((row, row + 1) in links for row in range(199))
+    assert len(links) < 5 * 200
+
+
+def test_the_seed_alone_decides_the_graph(X, index):
+    same, other = (
+        spanlink.HNSW(X, max_degree=16, ef_construction=40, n_recorded=2, n_jobs=3, random_state=seed).graph
+        for seed in (0, 1)
+    )
+    assert same.layers.links.tobytes() == index.graph.layers.links.tobytes() != other.layers.links.tobytes()
+    assert same.recorded.tobytes() == index.graph.recorded.tobytes()
+
+
+def test_a_pickle_gives_the_same_graph(X):
+    index = spanlink.HNSW(X[:300], "cosine", max_degree=8, random_state=None)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(index)).links(), index.links())
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("shape", ["noise", "clumps", "duplicates", "ties", "outlier"])
+def test_queries_find_nearly_all_neighbours_at_their_true_distances(metric, shape):
+    rows = SHAPES[shape](np.random.default_rng(1), 2100, 8)
+    X, Y = rows[:2000], rows[[*range(2000, 2100), 2000, 7]]
+    lengths, found = spanlink.HNSW(X, metric).query(Y, 10)
+    matrix = cdist(Y, X, metric)
+    np.testing.assert_allclose(lengths, np.take_along_axis(matrix, found, 1), atol=1e-14)
+    assert (np.diff(lengths) >= 0).all()
+    assert (np.diff(np.sort(found)) > 0).all()
+    assert np.mean(lengths <= np.sort(matrix)[:, 9:10] + 1e-14) > 0.98
+
+
+def test_a_query_can_ask_for_every_row():
+    X = np.array([[0.0], [3.0], [0.0], [1.0]])
+    lengths, rows = spanlink.HNSW(X).query([[0.25]], 4, ef_search=1)
+    assert rows.tolist() == [[0, 2, 3, 1]]
+    assert lengths.tolist() == [[0.25, 0.25, 0.75, 2.75]]
+
+
+def test_a_longer_buffer_gives_a_truer_order(X, index):
+    def share_found(ef):
+        found = [[row for _, row in itertools.islice(index.neighbours(p, ef_search=ef), 10)] for p in range(50)]
+        return np.mean([np.isin(*pair) for pair in zip(found, np.argsort(cdist(X[:50], X))[:, 1:11], strict=True)])
+
+    assert share_found(0) < share_found(200)
+    assert share_found(200) > 0.97
+
+
+def test_the_searcher_walks_out_of_an_excluded_cluster(X, index):
+    labels = spanlink.fit(X).cut(5)
+    own = labels == labels[0]
+    lengths, rows = zip(*index.neighbours(0, exclude=own), strict=True)
+    assert sorted(rows) == np.flatnonzero(~own).tolist()
+    np.testing.assert_allclose(lengths, cdist(X[:1], X[list(rows)])[0])
+    assert lengths[0] < np.quantile(lengths, 0.05)
+    assert own[0]  # the caller's mask is left alone
+
+
+def test_the_searcher_yields_copies_as_rows():
+    index = spanlink.HNSW(np.array([[0.0], [2.0], [0.0], [2.0], [5.0]]))
+    assert list(index.neighbours(2)) == [(0.0, 0), (2.0, 1), (2.0, 3), (5.0, 4)]
+    assert list(index.neighbours(2, exclude=[0, 1])) == [(2.0, 3), (5.0, 4)]
+    assert list(spanlink.HNSW([[1.0]]).neighbours(0)) == []
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda index: index.query(np.zeros((1, 3))), "3 columns"),
+        (lambda index: index.query(np.zeros((1, 12)), 5001), "k must be"),
+        (lambda index: index.neighbours(5000), "row must be"),
+        (lambda index: index.neighbours(0, exclude=[-1]), "exclude must be"),
+        (lambda index: index.neighbours(0, exclude=[True, False]), "exclude must be"),
+        (lambda index: index.links(4), "layer must be"),
+        (lambda index: spanlink.HNSW([[1.0]], M=16), "no option 'M'"),
+    ],
+)
+def test_bad_arguments_are_named_at_once(index, call, message):
+    with pytest.raises(ValueError, match=message):
+        call(index)
