@@ -1,6 +1,8 @@
 """The public functions."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,11 @@ from spanlink.fitted import outcome
 from spanlink.hierarchy import Hierarchy
 from spanlink.kernels.compile import Array
 from spanlink.kernels.workers import Workers
+from spanlink.space.graph import GraphSpace
 from spanlink.space.inputs import open_space, split_options
+from spanlink.space.validation import RowError, as_array
 from spanlink.spanning.algorithms import find_algorithm
+from spanlink.spanning.graph import span_graph
 from spanlink.spanning.run import Run
 from spanlink.tree.comparison import correlation
 from spanlink.tree.dendrogram import linkage_edges
@@ -34,10 +39,11 @@ def fit(
 
     Parameters
     ----------
-    X : (rows, columns) array or data frame
-        Of any real dtype and layout. It is never changed.
-    metric : str
-        By SciPy's name.
+    X : (rows, columns) array, data frame or sparse matrix
+        Of any real dtype and layout, or of labels for "hamming" and "allelic". With "precomputed": a square or
+        condensed distance matrix, or a sparse graph. It is never changed.
+    metric : str or function
+        By SciPy's or scikit-learn's name; "allelic"; "precomputed"; or a function of two rows that numba can compile.
     algorithm : str
         "exact" is the default at every size.
     min_samples : int
@@ -53,19 +59,24 @@ def fit(
     progress : bool or None
         Whether to show a progress bar on stderr; by default, on long runs in a terminal or a notebook.
     **options
-        Of the algorithm.
+        Of the algorithm, and of the metric: ``p`` (minkowski), ``packed`` (jaccard), ``missing`` and ``max_missing``
+        (allelic).
     """
     metric_options, options = split_options(options)
     build = find_algorithm(algorithm, options)
     min_samples = whole_number("min_samples", min_samples, 1)
     seed = None if random_state is None else whole_number("random_state", random_state, 0)
     ceiling = math.inf if max_distance is None else real_number("max_distance", max_distance)
-    with Workers(n_jobs, progress) as workers:
+    names = None if ids is None else np.array([str(name) for name in ids], np.dtypes.StringDType())
+    with Workers(n_jobs, progress) as workers, _naming(names):
         space = open_space(X, metric, metric_options, workers)
-        names = None if ids is None else _names(ids, space.n_rows)
+        if names is not None and len(names) != space.n_rows:
+            raise ValueError(f"there are {len(names):,} ids for {space.n_rows:,} rows")
         run = Run(space, workers, min_samples, seed, ceiling)
+        proven_above = span_graph(run, space, algorithm) if isinstance(space, GraphSpace) else build(run, **options)
+        space.check()
         return Hierarchy(
-            **outcome(run, build(run, **options), -math.inf, ceiling),
+            **outcome(run, proven_above, -math.inf, ceiling),
             n_rows=space.n_rows,
             metric=space.metric.name,
             min_samples=min_samples,
@@ -77,17 +88,26 @@ def fit(
         )
 
 
-def _names(ids: Any, count: int) -> Array:
-    names = np.array([str(name) for name in ids], np.dtypes.StringDType())
-    if len(names) != count:
-        raise ValueError(f"there are {len(names):,} ids for {count:,} rows")
-    return names
+@contextmanager
+def _naming(ids: Array | None) -> Iterator[None]:
+    """Errors call rows by their ids."""
+    try:
+        yield
+    except RowError as error:
+        if ids is None or max(error.rows) >= len(ids):
+            raise
+        raise error.named(ids) from None
 
 
 def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **keywords: Any) -> Array:
-    """What ``scipy.cluster.hierarchy.linkage(X, "single", metric)`` returns. It takes the keywords of ``fit``."""
+    """What ``scipy.cluster.hierarchy.linkage(X, "single", metric)`` returns. It takes the keywords of ``fit``.
+
+    As in SciPy, a 1-D ``X`` is a condensed distance matrix, whatever the metric.
+    """
     if method != "single":
         raise ValueError(f'spanlink does single linkage only, so method must be "single"; got {method!r}')
+    if len(X.shape if hasattr(X, "shape") else as_array(X).shape) == 1:
+        metric, keywords = "precomputed", split_options(keywords)[1]
     return fit(X, metric, **keywords).linkage
 
 

@@ -30,6 +30,7 @@ _PREFETCH_AHEAD = 12  # rows; about as many cache misses as a core keeps in flig
 # of the same names in space/codes.py.
 CODES = np.dtype(
     [(name, np.int64) for name in ("pack", "tile", "keys", "limit", "data", "stride", "words", "flip", "panel_words")]
+    + [("features", np.int64), ("is_share", np.int64)]  # of sparse codes
     + [("errors", np.int64), ("worst_error", np.float64), ("parameters", np.float64, 4)]
 )
 CODES_TYPE = numba.from_dtype(CODES)
@@ -96,9 +97,9 @@ def _emit_strip(emit: _Emitter, rows: list[Any], words: Any, panel: Any, columns
     with emit.loop(I64(0), words) as word:
         vectors = [emit.load(emit.vector, panel, builder.mul(word, I64(PANEL)), column) for column in columns]
         for row, row_totals in zip(rows, totals, strict=True):
-            value = emit.splat(emit.load(I32, row, word))
+            value, term = emit.splat(emit.load(I32, row, word)), emit.splat(emit.load(I32, row, words))
             for total, vector in zip(row_totals, vectors, strict=True):
-                emit.update(total, step.add, vector, value)
+                emit.update(total, step.add, vector, value, term)
     terms = [emit.load(emit.vector, panel, builder.mul(words, I64(PANEL)), column) for column in columns]
     return [
         [
@@ -164,13 +165,12 @@ def _emit_keys(emit: _Emitter, *arguments: Any) -> Any:
     with emit.loop(I64(0), count) as position:
         prefetch(builder.add(position, I64(_PREFETCH_AHEAD)))
         row = emit.code_row(data, stride, row_list, position, count)
-        total = emit.variable(
-            step.add(zero, query_tail, builder.select(inside, emit.load(emit.vector, row, whole), zero))
-        )
+        row_term = emit.splat(emit.load(I32, row, words))
+        row_tail = builder.select(inside, emit.load(emit.vector, row, whole), zero)
+        total = emit.variable(step.add(zero, query_tail, row_tail, row_term))
         with emit.loop(I64(0), whole, lanes) as word:
             column = builder.xor(emit.load(emit.vector, query, word), flips)
-            emit.update(total, step.add, column, emit.load(emit.vector, row, word))
-        row_term = emit.splat(emit.load(I32, row, words))
+            emit.update(total, step.add, column, emit.load(emit.vector, row, word), row_term)
         summed = builder.add(emit.splat(step.across(builder.load(total))), step.start(row_term))
         key = builder.add(step.finish(summed, row_term, column_term), step.offset(column_term))
         emit.store(builder.extract_element(key, I32(0)), key_list, position)

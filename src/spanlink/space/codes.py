@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, device
+from spanlink.kernels.bits import float_bits
+from spanlink.kernels.compile import Array, device, routine
 from spanlink.kernels.memory import address, aligned, call, prefetch, record
-from spanlink.kernels.tiles import CODES, PANEL
+from spanlink.kernels.tiles import CODES, LIMIT_SIGNATURE, PANEL
 from spanlink.kernels.workers import Workers
 
 
@@ -33,7 +34,7 @@ class Coder(ABC):
     linear = False  # whether code rows are signed bytes in a Euclidean space, with meaningful means and directions
     is_narrowed = False  # whether it leaves out something of the rows to save time
     largest = 0  # of a linear coder: the greatest magnitude of a byte
-    span = 0.0  # of a linear coder: the widest range of one byte among the rows that it was fitted to
+    span = 0.0  # of a coder with a blur: the widest range of one byte among the rows that it was fitted to
     blur = 0.0  # below this distance the codes filter badly, and a coder fitted to fewer points could do better
 
     @abstractmethod
@@ -48,6 +49,10 @@ class Coder(ABC):
         """Zeroed code rows, with room for their two terms, padded so that few straddle a cache line."""
         return aligned((count, -(-(self.words + 2) // 8) * 8), np.int32)
 
+    def panel_words(self, table: Array) -> int:
+        """The size of a panel that any of these code rows can be packed into."""
+        return (self.words + 1) * PANEL
+
     def from_bytes(self, values: Array) -> "Codes":
         """Codes that stand for no point, such as means. Only a linear coder has them."""
         raise NotImplementedError
@@ -59,7 +64,7 @@ class Codes:
     def __init__(self, coder: Coder, table: Array, points: Array, errors: Array | None = None) -> None:
         self.coder, self.table, self.points = coder, table, points
         self.errors = np.zeros(len(table), np.float32) if errors is None else errors
-        layout = {"stride": table.shape[1], "words": coder.words, "panel_words": (coder.words + 1) * PANEL}
+        layout = {"stride": table.shape[1], "words": coder.words, "panel_words": coder.panel_words(table)}
         worst = self.errors.max(initial=0)
         self.record = record(CODES, data=table, errors=self.errors, worst_error=worst, **layout | coder.fields)
 
@@ -79,6 +84,33 @@ class Codes:
     def panels(self, count: int) -> Array:
         """Scratch space for ``count`` packed panels."""
         return aligned((count, int(self.record["panel_words"])), np.int32)
+
+
+def float_limit(
+    scale: float = 1.0, power: float = 1.0, excess: float = 1.0, ties_at_one: bool = False
+) -> dict[str, Any]:
+    """The limit fields for float keys (see ``float_key``) of at most ``excess * (scale * distance) ** power``.
+
+    With ``ties_at_one``, pairs at distance 1, which share nothing and may be most pairs, do not pass a threshold of 1.
+    No nearer pair's key may then round to 1.
+    """
+    return {"limit": routine(_float_limit, LIMIT_SIGNATURE), "parameters": (scale, power, excess, ties_at_one)}
+
+
+def _float_limit(codes: Any, threshold: float, slack: float) -> int:
+    scale, power, excess, ties_at_one = (
+        codes.parameters[0],
+        codes.parameters[1],
+        codes.parameters[2],
+        codes.parameters[3],
+    )
+    reach = scale * threshold
+    reach = reach if power == 1 else reach * reach if power == 2 else reach**power
+    # The last factor covers the rounding of the true distance.
+    reach = excess * reach * (1 + 1e-8)
+    if ties_at_one and threshold <= 1:
+        reach = min(reach, 1 - 2.0**-24)
+    return (float_bits(np.float32(reach)) >> 1) + 1
 
 
 @device

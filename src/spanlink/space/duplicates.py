@@ -2,16 +2,25 @@
 
 import hashlib
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, kernel
+from spanlink.kernels.compile import Array, device, kernel
 from spanlink.kernels.workers import Workers
 
 # The multipliers of the SplitMix64 generator. Saved trees hold a checksum of these hashes, so they may never change.
 _GOLDEN, _FIRST, _SECOND = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 _SIGN, _INFINITY = np.array([2**63, 0x7FF << 52], np.uint64)
 _NOTHING, _SHIFT = np.array([0, 31], np.uint64)
+
+
+@device
+def _mix(value: Any, column: int) -> Any:
+    value += np.uint64(column + 1) * _GOLDEN
+    value = (value ^ (value >> _SHIFT)) * _FIRST
+    value = (value ^ (value >> _SHIFT)) * _SECOND
+    return value ^ (value >> _SHIFT)
 
 
 @kernel
@@ -23,12 +32,23 @@ def hash_rows(bits: Array, hashes: Array) -> bool:
         for column in range(bits.shape[1]):
             value = _NOTHING if bits[row, column] == _SIGN else bits[row, column]
             largest = max(largest, value & ~_SIGN)
-            value += np.uint64(column + 1) * _GOLDEN
-            value = (value ^ (value >> _SHIFT)) * _FIRST
-            value = (value ^ (value >> _SHIFT)) * _SECOND
-            total += value ^ (value >> _SHIFT)
+            total += _mix(value, column)
         hashes[row] = total
     return bool(largest < _INFINITY)
+
+
+def hash_sparse_rows(starts: Array, columns: Array, values: Array) -> Array:
+    """Of the float64 values that a CSR matrix stores."""
+    hashes = np.zeros(len(starts) - 1, np.uint64)
+    _hash_entries(starts, columns, values.view(np.uint64), hashes)
+    return hashes
+
+
+@kernel
+def _hash_entries(starts: Array, columns: Array, bits: Array, hashes: Array) -> None:
+    for row in range(len(hashes)):
+        for entry in range(starts[row], starts[row + 1]):
+            hashes[row] += _mix(bits[entry], columns[entry])
 
 
 def checksum(hashes: Array) -> str:

@@ -4,6 +4,7 @@ A metric sees a ``Row``: ``len(row)`` values, ``row[k]`` as a float64, and the f
 beforehand in ``row.facts``.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -16,12 +17,15 @@ from numba.extending import make_attribute_wrapper, models, overload, register_m
 
 from spanlink.kernels.compile import Array, device, routine
 from spanlink.kernels.memory import call, intrinsic, pointer, prefetch
-from spanlink.kernels.processors import I16, I64
+from spanlink.kernels.processors import I64
 
 Row = Any
 
 # What compiled code knows of a space. Point p is row source[p] of the data. Strides count bytes.
-_FIELDS = ("distance", "data", "source", "row_stride", "column_stride", "width", "row_bytes", "facts", "facts_stride")
+_FIELDS: tuple[str, ...] = ("distance", "data", "source", "row_stride", "column_stride", "width", "row_bytes")
+_FIELDS += ("facts", "facts_stride")
+_FIELDS += ("starts", "columns")  # of rows whose lengths differ
+_FIELDS += ("onward", "fault")  # the distance to the space that adopted this one; where a pair without one is noted
 ROWS = np.dtype([(name, np.int64) for name in _FIELDS])
 ROWS_TYPE = numba.from_dtype(ROWS)
 DISTANCE_SIGNATURE = types.float64(ROWS_TYPE, types.int64, ROWS_TYPE, types.int64)
@@ -30,14 +34,15 @@ _PREFETCH_BYTES = 1024  # the processor follows a longer row by itself
 
 
 def layout(data: Array) -> str:
-    """All that the reading code depends on: the dtype, and whether a row's values lie side by side."""
-    name = "uint8" if data.dtype == bool else data.dtype.name
+    """All that the reading code depends on: the dtype, its byte order, and whether a row's values lie side by side."""
+    name = ("uint8" if data.dtype == bool else data.dtype.name) + ("" if data.dtype.isnative else " swapped")
     return name if data.strides[1] == data.itemsize or data.shape[1] == 1 else f"{name} strided"
 
 
 class _RowType(types.Type):
     def __init__(self, layout: str) -> None:
         self.item, self.strided = np.dtype(layout.split()[0]), layout.endswith("strided")
+        self.swapped = "swapped" in layout
         super().__init__(f"Row({layout})")
 
 
@@ -53,7 +58,7 @@ make_attribute_wrapper(_RowType, "facts", "facts")
 
 
 @intrinsic(prefer_literal=True)
-def _row(typing: Any, layout: Any, members: Any) -> Any:
+def row_view(typing: Any, layout: Any, members: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         row = cgutils.create_struct_proxy(signature.return_type)(context, builder)
         row.start, row.stride, row.width, row.facts = cgutils.unpack_tuple(builder, values[1])
@@ -69,20 +74,47 @@ def _widen_half(builder: Any, bits: Any) -> Any:
     return builder.fmul(builder.bitcast(moved, ir.DoubleType()), ir.DoubleType()(2.0**1008))
 
 
+def _load(context: Any, builder: Any, kind: Any, row: Any, column: Any) -> Any:
+    row = cgutils.create_struct_proxy(kind)(context, builder, row)
+    bits = ir.IntType(8 * kind.item.itemsize)
+    if kind.strided:
+        place = builder.inttoptr(builder.add(row.start, builder.mul(column, row.stride)), bits.as_pointer())
+    else:
+        place = builder.gep(builder.inttoptr(row.start, bits.as_pointer()), [column])
+    value = builder.load(place, align=1)
+    return builder.bswap(value) if kind.swapped else value
+
+
 @intrinsic
 def _value(typing: Any, kind: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        row = cgutils.create_struct_proxy(kind)(context, builder, values[0])
-        stored = None if kind.item == np.float16 else numba.from_dtype(kind.item)
-        item = (I16 if stored is None else context.get_data_type(stored)).as_pointer()
-        if kind.strided:
-            place = builder.inttoptr(builder.add(row.start, builder.mul(values[1], row.stride)), item)
-        else:
-            place = builder.gep(builder.inttoptr(row.start, item), [values[1]])
-        value = builder.load(place, align=1)
-        return _widen_half(builder, value) if stored is None else context.cast(builder, value, stored, types.float64)
+        bits = _load(context, builder, kind, *values)
+        if kind.item == np.float16:
+            return _widen_half(builder, bits)
+        item = numba.from_dtype(kind.item)
+        return context.cast(builder, builder.bitcast(bits, context.get_data_type(item)), item, types.float64)
 
     return types.float64(kind, types.int64), emit
+
+
+@intrinsic
+def stored(typing: Any, kind: Any, column: Any) -> Any:
+    """A value of a row of narrow unsigned integers, as an integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.zext(_load(context, builder, kind, *values), I64)
+
+    return types.int64(kind, types.int64), emit
+
+
+@intrinsic
+def rows_at(typing: Any, start: Any) -> Any:
+    """The ROWS record at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(ROWS_TYPE))
+
+    return ROWS_TYPE(types.int64), emit
 
 
 @overload(operator.getitem)
@@ -102,7 +134,8 @@ def _length(row: Any) -> Any:
 
 
 @device
-def _locate(rows: Any, point: int) -> Any:
+def locate(rows: Any, point: int) -> Any:
+    """The members of a point's ``row_view``."""
     row = pointer(rows.source, np.int32)[point]
     facts = pointer(rows.facts + row * rows.facts_stride, np.float64)
     return rows.data + row * rows.row_stride, rows.column_stride, rows.width, facts
@@ -112,15 +145,28 @@ def distance_routine(metric: Callable[[Row, Row], float], first_layout: str, sec
     """The address of a metric compiled for rows of these two layouts."""
 
     def between(first: Any, i: int, second: Any, j: int) -> float:
-        return metric(_row(first_layout, _locate(first, i)), _row(second_layout, _locate(second, j)))
+        return metric(row_view(first_layout, locate(first, i)), row_view(second_layout, locate(second, j)))
 
     return routine(between, DISTANCE_SIGNATURE, uses=(metric.__module__,))
 
 
 @device
 def distance(first: Any, i: int, second: Any, j: int) -> float:
-    """The true distance from point i of one ROWS record to point j of the same one, or of the one that adopted it."""
-    return call(np.float64, first.distance, (first, i, second, j))
+    """The true distance between points of one ROWS record, or of two of which one adopted the other.
+
+    A pair whose distance is NaN is noted for ``Space.check``, and counts as 0 meanwhile, which ends the search soonest.
+    """
+    between = first.distance
+    if first.source != second.source:
+        if not first.onward:
+            first, i, second, j = second, j, first, i
+        between = first.onward
+    length = call(np.float64, between, (first, i, second, j))
+    if math.isnan(length):
+        # One store, so that threads cannot mix two pairs.
+        pointer(first.fault, np.int64)[np.int64(first.source != second.source)] = (np.int64(i) << 32) + np.int64(j)
+        return 0.0
+    return length
 
 
 @device

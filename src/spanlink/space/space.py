@@ -8,10 +8,12 @@ from spanlink.kernels.compile import Array, kernel
 from spanlink.kernels.memory import record
 from spanlink.kernels.workers import Workers
 from spanlink.space.codes import Codes, Demand
+from spanlink.space.definition import Metric
 from spanlink.space.duplicates import checksum, first_copies, hash_rows
-from spanlink.space.metrics import Metric, find_metric
+from spanlink.space.functions import FUNCTION, function_routine
+from spanlink.space.metrics import find_metric
 from spanlink.space.rows import ROWS, distance_routine, layout, measure
-from spanlink.space.validation import as_rows, block_rows, refuse_non_finite
+from spanlink.space.validation import RowError, block_rows, check_width, is_sparse, refuse_non_finite
 
 
 class Space:
@@ -31,31 +33,43 @@ class Space:
 
     def __init__(self, X: Any, metric: Any, workers: Workers, adopted_by: "Space | None" = None) -> None:
         self.metric: Metric = find_metric(metric)
-        self.data = as_rows(X)
-        self.n_rows, self.width = self.data.shape
-        if adopted_by is not None and adopted_by.width != self.width:
-            raise ValueError(f"the new rows have {self.width} columns, but the fitted ones have {adopted_by.width}")
+        self._given, self._adopter = X, adopted_by
+        self._faults = np.full(2, -1, np.int64)  # a pair of its own points; one of its own and one of its adopter's
+        fields = self._open(X, workers)
+        self.record = record(ROWS, source=self.source, fault=self._faults, **fields)
+
+    def _open(self, X: Any, workers: Workers) -> dict[str, Any]:
+        """Check the rows, set the attributes, and return the record's other fields. Each kind of input has its own."""
+        adopter, is_function = self._adopter, self.metric.name == FUNCTION
+        self.data: Any
+        self.data, self.width = self.metric.prepare(X, None if adopter is None else adopter._given, workers)
+        self.n_rows, width = self.data.shape
+        check_width(self.width, (adopter or self).width)
         self.hashes = np.empty(self.n_rows, np.uint64)
         self.facts = np.empty((self.n_rows, self.metric.facts))
-        workers.each_block(self._inspect, self.n_rows, block_rows(self.width))
-
-        firsts = first_copies(self.hashes, self._same, block_rows(self.width), workers)
-        is_first = firsts == np.arange(self.n_rows, dtype=np.int32)
-        self.source = np.flatnonzero(is_first).astype(np.int32)
-        self.point_of = (np.cumsum(is_first, dtype=np.int32) - 1)[firsts]
+        workers.each_block(self._inspect, self.n_rows, block_rows(width))
+        # Nothing says that a user's function puts identical rows at distance 0.
+        self._collapse(None if is_function else block_rows(width), workers)
+        compiler = function_routine if is_function else distance_routine
         row_stride, column_stride = self.data.strides
-        self.record = record(
-            ROWS,
-            distance=distance_routine(self.metric.distance, layout(self.data), layout((adopted_by or self).data)),
-            data=self.data,
-            source=self.source,
-            row_stride=row_stride,
-            column_stride=column_stride,
-            width=self.width,
-            row_bytes=self.width * column_stride if column_stride == self.data.itemsize else 0,
-            facts=self.facts,
-            facts_stride=self.facts.strides[0],
-        )
+        return {
+            "distance": compiler(self.metric.distance, layout(self.data), layout(self.data)),
+            "onward": 0 if adopter is None else compiler(self.metric.distance, layout(self.data), layout(adopter.data)),
+            "data": self.data,
+            "row_stride": row_stride,
+            "column_stride": column_stride,
+            "width": width,
+            "row_bytes": width * column_stride if column_stride == self.data.itemsize else 0,
+            "facts": self.facts,
+            "facts_stride": self.facts.strides[0],
+        }
+
+    def _collapse(self, block: int | None, workers: Workers) -> None:
+        """Find the points, comparing ``block`` rows at a time. With None, every row is one."""
+        rows = np.arange(self.n_rows, dtype=np.int32)
+        firsts = rows if block is None else first_copies(self.hashes, self._same, block, workers)
+        self.source = rows[firsts == rows]
+        self.point_of = (np.cumsum(firsts == rows, dtype=np.int32) - 1)[firsts]
 
     def __len__(self) -> int:
         return len(self.source)
@@ -71,7 +85,19 @@ class Space:
 
     def adopt(self, X: Any, workers: Workers) -> "Space":
         """New rows as a space whose distances lead from its own points to this one's."""
-        return Space(X, self.metric, workers, adopted_by=self)
+        if is_sparse(X) and not is_sparse(self._given):
+            raise ValueError("the new rows are sparse, but the fitted ones are not; pass X.toarray()")
+        return type(self)(X, self.metric, workers, adopted_by=self)
+
+    def check(self) -> None:
+        """Raise if compiled code has met a pair without a distance. ``distances`` does so by itself."""
+        own, adopted = (divmod(int(fault), 2**32) for fault in self._faults)
+        name, fault = self.metric.name, self.metric.fault
+        if own[0] >= 0:
+            raise RowError(f"the {name} distance of {{rows}} {fault}", np.sort(self.source[list(own)]))
+        if adopted[0] >= 0 and self._adopter is not None:
+            new, fitted = self.source[adopted[0]], self._adopter.source[adopted[1]]
+            raise ValueError(f"the {name} distance of new row {new} and fitted row {fitted} {fault}")
 
     def embed(self, points: Array) -> Array:
         """The float64 coordinates that the metric's coder sees, in a new array."""
@@ -91,6 +117,7 @@ class Space:
             _measure(self.record, (other or self).record, ends[part], lengths[part])
 
         workers.each_block(measure_block, len(ends), 4 * block_rows(self.width + 64))
+        self.check()
         return lengths
 
     def _read(self, rows: Array | slice) -> Array:

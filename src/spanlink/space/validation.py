@@ -1,5 +1,8 @@
 """From whatever the user passed to a two-dimensional array that compiled code can read."""
 
+import inspect
+import mmap
+import sys
 import warnings
 from typing import Any
 
@@ -12,53 +15,121 @@ MAX_ROWS = 2**31 - 1  # rows are numbered in 32 bits
 MAX_COLUMNS = 2**24  # the squared distance of two code rows must fit in 32 bits
 BLOCK_VALUES = 2**16  # read at a time: as float64 they stay in a core's second-level cache
 _SPARE_BYTES = 2**26
+_ROWS_NAMED = 20
+
+
+class RowError(ValueError):
+    """An error in some rows, which are named where the message has "{rows}". ``rows`` lists the numbers of them all."""
+
+    def __init__(self, message: str, rows: Any = (), ids: Any = None) -> None:
+        self._message, self.rows = message, [int(row) for row in rows]
+        names = [str(row) if ids is None else repr(str(ids[row])) for row in self.rows[:_ROWS_NAMED]]
+        names += [f"{len(self.rows) - _ROWS_NAMED:,} more"] if len(self.rows) > _ROWS_NAMED else []
+        listed = f"rows {', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else f"row {''.join(names)}"
+        super().__init__(listed.join(message.split("{rows}", 1)))
+
+    def named(self, ids: Any) -> "RowError":
+        """The same error, with the rows called by their ids."""
+        return RowError(self._message, self.rows, ids)
+
+
+def warn_caller(message: str) -> None:
+    """Warn at the line that called into this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "spanlink":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def block_rows(width: int) -> int:
     return max(1, BLOCK_VALUES // width)
 
 
-def as_rows(X: Any) -> Array:
-    """A real 2-D array. It shares the caller's memory where that can be read as it is, and is never written."""
+def is_sparse(X: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")  # whoever holds such a matrix has imported it
+    return sparse is not None and sparse.issparse(X)
+
+
+def as_csr(X: Any) -> Any:
+    """A new CSR array of float64 in canonical form, with its stored zeros. Repeated entries add up, as in SciPy."""
+    from scipy.sparse import csr_array
+
+    check_shape(X.shape if is_sparse(X) else np.shape(X), MAX_ROWS)
+    rows = csr_array(X if is_sparse(X) else as_numbers(X).astype(np.float64))
+    _check_real(rows.dtype)
+    rows = csr_array((rows.data.astype(np.float64), rows.indices.copy(), rows.indptr.copy()), rows.shape)
+    rows.check_format()
+    rows.sum_duplicates()
+    return rows
+
+
+def as_array(X: Any) -> Array:
     if np.ma.is_masked(X):
         raise ValueError(f"X has a masked value at {_place(np.argwhere(np.ma.getmaskarray(X))[0])}; fill or drop it")
     try:
-        data = np.asarray(X)
+        return np.asarray(X)
     except ValueError as error:
         raise ValueError(f"X must be a table whose rows all have the same length: {error}") from None
-    _check_shape(data)
+
+
+def as_numbers(X: Any, most_rows: float = MAX_ROWS) -> Array:
+    """A real 2-D array. It shares the caller's memory where that can be read as it is, and is never written."""
+    data = as_array(X)
+    check_shape(data.shape, most_rows=most_rows)
     if data.dtype.kind == "O":
         data = _numbers(data, getattr(X, "columns", None))
-    if data.dtype.kind not in "biuf":
-        raise ValueError(f"X must hold real numbers, not {data.dtype}")
-    if data.itemsize > 8:
-        data = data.astype(np.float64)
-    elif not data.dtype.isnative:
-        data = data.astype(data.dtype.newbyteorder("="))
+    _check_real(data.dtype)
+    return data.astype(np.float64) if data.itemsize > 8 else data
+
+
+def as_rows(X: Any) -> Array:
+    """As ``as_numbers``, but laid out for reading row by row where that costs little memory."""
+    data = as_numbers(X)
     _warn_if_distance_matrix(data)
-    return data if data.strides[1] == data.itemsize or isinstance(X, np.memmap) else _row_major(data)
+    return data if data.strides[1] == data.itemsize or _is_mapped(data) else _row_major(data)
+
+
+def non_finite_error(value: float, row: int, column: int) -> RowError:
+    name = "NaN" if np.isnan(value) else "an infinity"
+    return RowError(f"X has {name} at {{rows}}, column {column}; fill or drop it", [row])
 
 
 def refuse_non_finite(block: Array, first_row: int) -> None:
     row, column = np.argwhere(~np.isfinite(block))[0]
-    value = "NaN" if np.isnan(block[row, column]) else "an infinity"
-    raise ValueError(f"X has {value} at {_place((first_row + row, column))}; fill or drop it")
+    raise non_finite_error(block[row, column], first_row + row, column)
+
+
+def check_shape(shape: tuple[int, ...], most_columns: int = MAX_COLUMNS, most_rows: float = MAX_ROWS) -> None:
+    if len(shape) != 2:
+        advice = "; for one value a row, use X.reshape(-1, 1)" if len(shape) == 1 else ""
+        advice = "; to flatten each item, use X.reshape(len(X), -1)" if len(shape) > 2 else advice
+        raise ValueError(f"X must be a 2-D table with one row for each item, but has shape {shape}{advice}")
+    for count, name, most in zip(shape, ("rows", "columns"), (most_rows, most_columns), strict=True):
+        if count == 0:
+            raise ValueError(f"X has no {name}: its shape is {shape}")
+        if count > most:
+            raise ValueError(f"X has {count:,} {name}; the limit is {most:,}")
+
+
+def check_width(new: int, fitted: int) -> None:
+    if new != fitted:
+        raise ValueError(f"the new rows have {new} columns, but the fitted ones have {fitted}")
+
+
+def _check_real(dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in "biuf":
+        advice = '; for text labels, use metric="hamming" or "allelic"' if dtype.kind in "SUT" else ""
+        raise ValueError(f"X must hold real numbers, not {dtype}{advice}")
 
 
 def _place(index: Any) -> str:
     return ", ".join(f"{axis} {position}" for axis, position in zip(("row", "column"), index, strict=False))
 
 
-def _check_shape(data: Array) -> None:
-    if data.ndim != 2:
-        advice = "; for one value a row, use X.reshape(-1, 1)" if data.ndim == 1 else ""
-        advice = "; to flatten each item, use X.reshape(len(X), -1)" if data.ndim > 2 else advice
-        raise ValueError(f"X must be a 2-D table with one row for each item, but has shape {data.shape}{advice}")
-    for count, name, most in zip(data.shape, ("rows", "columns"), (MAX_ROWS, MAX_COLUMNS), strict=True):
-        if count == 0:
-            raise ValueError(f"X has no {name}: its shape is {data.shape}")
-        if count > most:
-            raise ValueError(f"X has {count:,} {name}; the limit is {most:,}")
+def _is_mapped(data: Any) -> bool:
+    while isinstance(data, np.ndarray):
+        data = data.base
+    return isinstance(data, mmap.mmap)
 
 
 def _numbers(data: Array, names: Any) -> Array:
@@ -94,7 +165,6 @@ def _warn_if_distance_matrix(data: Array) -> None:
     with np.errstate(all="ignore"):
         blocks = spans(count, block_rows(count))
         if all((data[rows] >= 0).all() and np.allclose(data[rows], data[:, rows].T) for rows in blocks):
-            warnings.warn(
-                'X looks like a distance matrix, but is clustered as rows; for distances, pass metric="precomputed"',
-                stacklevel=2,
+            warn_caller(
+                'X looks like a distance matrix, but is clustered as rows; for distances, pass metric="precomputed"'
             )

@@ -1,0 +1,85 @@
+"""Precomputed distances in a square or condensed matrix, read in place. Only the upper triangle is used."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from spanlink.kernels.compile import routine
+from spanlink.kernels.memory import pointer
+from spanlink.kernels.workers import Workers, spans
+from spanlink.space.duplicates import hash_rows
+from spanlink.space.rows import DISTANCE_SIGNATURE, layout, row_view
+from spanlink.space.space import Space
+from spanlink.space.validation import RowError, as_array, as_numbers
+
+_TOLERANCE = 1e-5  # for a matrix that is symmetric, with a zero diagonal, only up to float32 rounding
+_SQUARE = 256  # rows and columns compared with their mirror image at a time
+
+
+class PrecomputedSpace(Space):
+    """Each row is a point of its own: a zero distance does not make two rows alike towards the others."""
+
+    def adopt(self, X: Any, workers: Workers) -> Space:
+        raise ValueError('new rows cannot be placed under metric="precomputed"; fit the whole matrix again')
+
+
+def refuse_distance(value: float, row: int, column: int) -> None:
+    advice = "; leave such pairs out of a sparse matrix" if value == math.inf else ""
+    raise RowError(f"the distance of {{rows}} is {value}, but must be finite and not negative{advice}", [row, column])
+
+
+class MatrixSpace(PrecomputedSpace):
+    def _open(self, X: Any, workers: Workers) -> dict[str, Any]:
+        data = as_array(X)
+        is_condensed = data.ndim == 1 and len(data) > 0
+        count = (1 + math.isqrt(1 + 8 * data.size)) // 2 if is_condensed else math.isqrt(data.size)
+        if data.shape != ((count * (count - 1) // 2,) if is_condensed else (count, count)):
+            raise ValueError(
+                "precomputed distances must be a square matrix, or a condensed one of length n(n-1)/2 as from pdist, "
+                f"but X has shape {data.shape}; for rows of one value each, use X.reshape(-1, 1)"
+            )
+        self.data = as_numbers(data[:, None], math.inf)[:, 0] if is_condensed else as_numbers(data)
+        self.n_rows = self.width = count
+        # The distance of i < j lies j strides past the start of row i.
+        rows, stride = np.arange(count), self.data.strides[-1]
+        self._firsts = rows * count - rows * (rows + 1) // 2
+        self._starts = (self._firsts - rows - 1) * stride if is_condensed else rows * self.data.strides[0]
+        self.hashes = np.empty(count, np.uint64)
+        workers.each(self._check_rows, spans(count, max(1, 2**21 // count)))
+        if not is_condensed:
+            workers.each(self._check_square, spans(count, _SQUARE))
+        self._collapse(None, workers)
+        between = _look_up(layout(self.data[None] if is_condensed else self.data))
+        return {"distance": between, "data": self.data, "starts": self._starts, "column_stride": stride}
+
+    def _check_rows(self, rows: slice) -> None:
+        for row in range(rows.start, rows.stop):
+            later = self.data[row, row + 1 :] if self.data.ndim == 2 else self.data[self._firsts[row] :]
+            values = np.array(later[None, : self.n_rows - row - 1], np.float64)
+            if not hash_rows(values.view(np.uint64), self.hashes[row : row + 1]) or values.min(initial=0) < 0:
+                place = np.argmin(np.isfinite(values) & (values >= 0))
+                refuse_distance(values[0, place], row, row + 1 + int(place))
+
+    def _check_square(self, rows: slice) -> None:
+        diagonal = np.abs(self.data.diagonal()[rows].astype(np.float64))
+        noise = _TOLERANCE * float(self.data[rows.start].max())
+        if not (diagonal <= noise).all():
+            row = rows.start + np.argmin(diagonal <= noise)
+            message = f"X gives {{rows}} a distance of {self.data[row, row]} from itself; it must hold distances"
+            raise RowError(f"{message}, not similarities", [row])
+        for columns in spans(self.n_rows, _SQUARE)[rows.start // _SQUARE :]:
+            upper, lower = self.data[rows, columns], np.ascontiguousarray(self.data[columns, rows]).T
+            if not np.array_equal(upper, lower) and not (close := np.isclose(lower, upper, _TOLERANCE, noise)).all():
+                i, j = np.argwhere(~close)[0]
+                message = f"X is not symmetric: it gives {{rows}} the distances {upper[i, j]} and {lower[i, j]}"
+                raise RowError(message, [rows.start + i, columns.start + j])
+
+
+def _look_up(kind: str) -> int:
+    def between(first: Any, i: int, second: Any, j: int) -> float:
+        start = first.data + pointer(first.starts, np.int64)[min(i, j)]
+        row = row_view(kind, (start, first.column_stride, first.width, pointer(first.facts, np.float64)))
+        return 0.0 if i == j else row[max(i, j)] + 0.0
+
+    return routine(between, DISTANCE_SIGNATURE)
