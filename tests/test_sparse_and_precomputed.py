@@ -83,11 +83,24 @@ def test_matrices_need_not_be_metric(seed, rows, shape, min_samples):
         assert tree.checksum == trees[0].checksum
 
 
+@pytest.mark.parametrize("shape", ["blobs", "chain", "ties"])
+@pytest.mark.parametrize(("min_samples", "ceiling"), [(1, np.inf), (1, 1), (5, np.inf)])
+def test_matrices_of_sorted_rows_that_need_many_folds(shape, min_samples, ceiling):
+    X = SHAPES[shape](np.random.default_rng(0), 1500, 8)
+    square = distances(X[X[:, 0].argsort()]).astype(np.float32)
+    heights = prim(reachability(square, min_samples))
+    trees = [
+        spanlink.fit(square, "precomputed", min_samples=min_samples, max_distance=ceiling, n_jobs=n) for n in (1, 3)
+    ]
+    np.testing.assert_array_equal(trees[0].heights, heights[heights <= ceiling])
+    np.testing.assert_array_equal(trees[0].edges, trees[1].edges)
+
+
 def test_linkage_reads_one_dimension_as_condensed():
     condensed = pdist(np.random.default_rng(0).normal(size=(1200, 5)))
     np.testing.assert_array_equal(spanlink.linkage(condensed, "single", "cosine"), scipy_linkage(condensed))
     assert spanlink.linkage([3, 1, 2]).tolist() == [[0, 2, 1, 2], [1, 3, 2, 3]]
-    forest = spanlink.fit(condensed, "precomputed", "approximate", effort=0, max_distance=0.6)
+    forest = spanlink.fit(condensed, "precomputed", "hnsw-mst", max_degree=4, ef_construction=4, max_distance=0.6)
     heights = scipy_linkage(condensed)[:, 2]
     np.testing.assert_array_equal(forest.verify(squareform(condensed)).heights, heights[heights <= 0.6])
     with pytest.raises(ValueError, match="not the data"):
@@ -138,6 +151,7 @@ def test_a_disconnected_graph_can_be_cut():
         (np.array([[1, 0.5], [0.5, 1]]), "precomputed", {}, "not similarities"),
         (sparse.csr_array([[0, -1.0], [0, 0]]), "precomputed", {}, "rows 0 and 1 is -1"),
         (sparse.csr_array((2, 3)), "precomputed", {}, "square"),
+        (sparse.csr_array((2, 2)), "precomputed", {"algorithm": "hnsw-mst"}, "every pair"),
         (sparse.bsr_array(np.ones((2, 2))), "precomputed", {}, "pads with zeros"),
         (sparse.csr_array(np.eye(3, k=1)), "precomputed", {"min_samples": 3}, "fewer for rows 0 and 2"),
     ],

@@ -12,11 +12,10 @@ from spanlink.fitted import outcome
 from spanlink.hierarchy import Hierarchy
 from spanlink.kernels.compile import Array
 from spanlink.kernels.workers import Workers
-from spanlink.space.graph import GraphSpace
 from spanlink.space.inputs import open_space, split_options
 from spanlink.space.validation import RowError, as_array
 from spanlink.spanning.algorithms import find_algorithm
-from spanlink.spanning.graph import span_graph
+from spanlink.spanning.precomputed import span_precomputed
 from spanlink.spanning.run import Run
 from spanlink.tree.comparison import correlation
 from spanlink.tree.dendrogram import linkage_edges
@@ -73,7 +72,7 @@ def fit(
         if names is not None and len(names) != space.n_rows:
             raise ValueError(f"there are {len(names):,} ids for {space.n_rows:,} rows")
         run = Run(space, workers, min_samples, seed, ceiling)
-        proven_above = span_graph(run, space, algorithm) if isinstance(space, GraphSpace) else build(run, **options)
+        proven_above = 0.0 if span_precomputed(run, algorithm) else build(run, **options)
         space.check()
         return Hierarchy(
             **outcome(run, proven_above, -math.inf, ceiling),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from spanlink.kernels.compile import routine
+from spanlink.kernels.compile import Array, routine
 from spanlink.kernels.memory import pointer
 from spanlink.kernels.workers import Workers, spans
 from spanlink.space.duplicates import hash_rows
@@ -53,10 +53,14 @@ class MatrixSpace(PrecomputedSpace):
         between = _look_up(layout(self.data[None] if is_condensed else self.data))
         return {"distance": between, "data": self.data, "starts": self._starts, "column_stride": stride}
 
+    def later(self, row: int) -> Array:
+        """A view of a row's distances to the rows after it."""
+        values = self.data[row, row + 1 :] if self.data.ndim == 2 else self.data[self._firsts[row] :]
+        return values[: self.n_rows - row - 1]
+
     def _check_rows(self, rows: slice) -> None:
         for row in range(rows.start, rows.stop):
-            later = self.data[row, row + 1 :] if self.data.ndim == 2 else self.data[self._firsts[row] :]
-            values = np.array(later[None, : self.n_rows - row - 1], np.float64)
+            values = np.array(self.later(row)[None], np.float64)
             if not hash_rows(values.view(np.uint64), self.hashes[row : row + 1]) or values.min(initial=0) < 0:
                 place = np.argmin(np.isfinite(values) & (values >= 0))
                 refuse_distance(values[0, place], row, row + 1 + int(place))

@@ -1,0 +1,128 @@
+"""Time each metric's exact tree beside its peers.
+
+    python benchmarks/metrics.py dense [--rows 20000] [--metrics cityblock minkowski:3] [--peers scipy fastcluster]
+    python benchmarks/metrics.py jaccard FINGERPRINTS.npy     # one row of bits for each molecule
+    python benchmarks/metrics.py allelic [--rows 50000]
+    python benchmarks/metrics.py text DOCUMENTS.txt           # one document on each line
+
+Everything is run once on a few rows first, so that no time includes compilation.
+"""
+
+import argparse
+import resource
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import spanlink
+
+DENSE = "euclidean sqeuclidean cosine correlation cityblock chebyshev minkowski:3 hamming jaccard precomputed"
+
+
+def timed(function, X, few=None):
+    function(X[:3000] if few is None else few)
+    start = time.perf_counter()
+    result = function(X)
+    return time.perf_counter() - start, result
+
+
+def report(task, own, peers):
+    columns = [f"{name} {seconds:.2f} s ({seconds / own:.1f}x)" for name, seconds in peers.items()]
+    print(f"{task:14} spanlink {own:.3f} s", *columns, sep="   ", flush=True)
+
+
+def dense(arguments):
+    """Gaussian noise, in which nothing can be skipped; four even categories for hamming, and even bits for jaccard."""
+    import fastcluster
+    from scipy.cluster.hierarchy import linkage
+    from scipy.spatial.distance import pdist
+
+    for task in arguments.metrics:
+        metric, _, power = task.partition(":")
+        options = {"p": float(power)} if power else {}
+        rng, shape = np.random.default_rng(0), (arguments.rows, 128)
+        X = rng.integers(4, size=shape) if metric == "hamming" else rng.normal(size=shape)
+        X, few = X > 0 if metric == "jaccard" else X, None
+        peers = {
+            "scipy": lambda X, metric=metric, options=options: linkage(pdist(X, metric, **options), "single"),
+            "fastcluster": lambda X, metric=metric, p=options.get("p"): fastcluster.linkage_vector(
+                X, "single", metric, p
+            ),
+        }
+        if metric == "precomputed":
+            X, few, peers = pdist(X[:, :16]), pdist(X[:3000]), {"scipy": linkage, "fastcluster": fastcluster.single}
+        own, tree = timed(lambda X, metric=metric, options=options: spanlink.fit(X, metric, **options), X, few)
+        times = {}
+        for name in arguments.peers:
+            times[name], Z = timed(peers[name], X, X[:45])
+            np.testing.assert_allclose(tree.heights, Z[:, 2], rtol=1e-9)
+        report(task, own, times)
+
+
+def jaccard(arguments):
+    from pynndescent import NNDescent
+
+    X = np.load(arguments.file)[: arguments.rows]
+    own, _ = timed(lambda X: spanlink.fit(X, "jaccard"), X)
+    inputs = {"jaccard": X, "bit_jaccard": np.packbits(X, axis=1)}
+    for metric in arguments.peers:
+        seconds, _ = timed(lambda X, metric=metric: NNDescent(X, metric, n_neighbors=30).neighbor_graph, inputs[metric])
+        report("jaccard", own, {f"pynndescent {metric}": seconds})
+
+
+def simulate_profiles(rows, loci=3000, missing=0.01):
+    """Each genome copies an earlier one, with a few new alleles or, now and then, very many. 0 is missing."""
+    rng = np.random.default_rng(0)
+    X, newest = np.ones((rows, loci), np.int32), np.ones(loci, np.int32)
+    for row in range(1, rows):
+        changed = rng.choice(loci, rng.integers(loci) if rng.random() < 0.02 else rng.geometric(0.1), replace=False)
+        newest[changed] += 1
+        X[row] = X[rng.integers(row)]
+        X[row, changed] = newest[changed]
+    for row in X:
+        row[rng.random(loci) < missing] = 0
+    return X
+
+
+def allelic(arguments):
+    X = simulate_profiles(arguments.rows)
+    report("allelic", timed(lambda X: spanlink.fit(X, "allelic"), X)[0], {})
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(f"peak memory of the process: {peak / 1e9:.2f} GB, of which the input is {X.nbytes / 1e9:.2f} GB")
+
+
+def text(arguments):
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.neighbors import NearestNeighbors
+
+    X = TfidfVectorizer().fit_transform(arguments.file.read_text(encoding="utf-8").splitlines())
+    X = X[np.diff(X.indptr) > 0][: arguments.rows]
+    print(f"{X.shape[0]:,} rows of {X.shape[1]:,} terms, {X.nnz / X.shape[0]:.1f} stored in each")
+    own, _ = timed(lambda X: spanlink.fit(X, "cosine"), X)
+    search = NearestNeighbors(n_neighbors=2, metric="cosine", algorithm="brute", n_jobs=-1)
+    queries = X[: arguments.queries]
+    seconds, _ = timed(search.fit(X).kneighbors, queries, X[:10])
+    report("sparse cosine", own, {f"scikit-learn, {queries.shape[0]:,} queries": seconds})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    commands, parsers = parser.add_subparsers(required=True), {}
+    for run, rows in {dense: 20_000, jaccard: 100_000, allelic: 50_000, text: 100_000}.items():
+        parsers[run] = commands.add_parser(run.__name__)
+        parsers[run].add_argument("--rows", type=int, default=rows)
+        parsers[run].set_defaults(run=run)
+    for run in (jaccard, text):
+        parsers[run].add_argument("file", type=Path)
+    for run, peers in {dense: ["scipy", "fastcluster"], jaccard: ["jaccard", "bit_jaccard"]}.items():
+        parsers[run].add_argument("--peers", nargs="*", default=peers, choices=peers)
+    parsers[dense].add_argument("--metrics", nargs="+", default=DENSE.split())
+    parsers[text].add_argument("--queries", type=int, help="search for only so many rows' neighbours, to save time")
+    arguments = parser.parse_args()
+    arguments.run(arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""The contract of each metric's codes, on every processor that can run here: no pair under a threshold is filtered."""
+
+import numpy as np
+import pytest
+from llvmlite import binding, ir
+from reference import SHAPES
+from scipy import sparse
+
+from spanlink.kernels.compile import kernel
+from spanlink.kernels.processors import I64, available
+from spanlink.kernels.sparse_tile import emit_sparse_row
+from spanlink.kernels.steps import STEPS
+from spanlink.kernels.tiles import NO_LIMIT, PANEL, TILE_ROWS, emit_body, vector_routines
+from spanlink.kernels.workers import Workers
+from spanlink.space.codes import Demand, keys, limit, pack, tile
+from spanlink.space.inputs import open_space
+
+STEP_CASES = {
+    "sum": ("cityblock", {}),
+    "greatest": ("chebyshev", {}),
+    "power": ("minkowski", {"p": 2.5}),
+    "unequal": ("allelic", {"max_missing": 1}),
+    "overlap": ("jaccard", {}),
+}
+
+
+@kernel
+def _all_keys(codes, rows, panel, limits, masks, by_tile, by_list):
+    pack(codes, rows, PANEL, panel)
+    for first in range(0, PANEL, TILE_ROWS):
+        tile(codes, rows, first, PANEL, panel, limits, by_tile[first:], masks)
+    for query in range(PANEL):
+        keys(codes, codes, query, rows, PANEL, by_list[query])
+
+
+@kernel
+def _limits(codes, thresholds, errors, out):
+    for i in range(PANEL):
+        for j in range(PANEL):
+            out[i, j] = limit(codes, thresholds[i, j], errors[i] + errors[j])
+
+
+def coded(X, metric, options):
+    """The codes of the first points, and their true distances."""
+    with Workers(1) as workers:
+        space = open_space(X, metric, options, workers)
+        assert len(space) >= PANEL
+        ends = np.indices((PANEL, PANEL)).reshape(2, -1).T
+        codes = space.encode(np.random.default_rng(0), workers, Demand())
+        return space, codes, space.distances(ends, workers).reshape(PANEL, PANEL)
+
+
+def all_keys(codes):
+    found = np.zeros((2, PANEL + TILE_ROWS, PANEL), np.int32)
+    scratch = codes.panels(1), np.full(PANEL, NO_LIMIT, np.int32), np.empty(TILE_ROWS, np.int64)
+    _all_keys(codes.record, np.arange(PANEL, dtype=np.int32), *scratch, *found)
+    return found[:, :PANEL]
+
+
+def passes(codes, thresholds):
+    limits = np.empty((PANEL, PANEL), np.int64)
+    _limits(codes.record, thresholds, codes.errors, limits)
+    return all_keys(codes) < limits
+
+
+@pytest.mark.parametrize("processor", available(), ids=lambda processor: processor.name)
+@pytest.mark.parametrize("step", STEP_CASES)
+def test_processors_agree(step, processor):
+    for columns in (21, 203):
+        X = np.random.default_rng(0).integers(256, size=(PANEL, columns))
+        _, codes, _ = coded(X > 100 if step == "overlap" else X, *STEP_CASES[step])
+        expected = all_keys(codes)[0]
+        for name, value in vector_routines(step, processor).items():
+            codes.record[name] = value
+        # Float sums differ with their order, and with fused multiplication.
+        assert np.abs(all_keys(codes) - expected).max() <= (256 if step == "power" else 0)
+
+
+@pytest.mark.parametrize(
+    ("metric", "options", "kind"),
+    [(metric, {}, np.asarray) for metric in ("cityblock", "chebyshev", "hamming", "jaccard")]
+    + [("minkowski", {"p": p}, np.asarray) for p in (0.1, 1.01, 3, 12, 13)]
+    + [(metric, {}, sparse.csr_array) for metric in ("cosine", "euclidean", "jaccard")],
+)
+def test_no_pair_just_under_its_threshold_is_filtered(metric, options, kind):
+    rng = np.random.default_rng(0)
+    for shape in SHAPES.values():
+        X = shape(rng, 400, 37) * (rng.random((400, 37)) < 0.6)
+        _, codes, lengths = coded(kind(X), metric, options)
+        assert passes(codes, np.nextafter(lengths, np.inf)).all()
+
+
+@pytest.mark.parametrize("metric", ["cityblock", "chebyshev", "hamming", "allelic"])
+def test_ties_of_small_integers_do_not_pass(metric):
+    _, codes, lengths = coded(np.random.default_rng(0).integers(1, 256, size=(PANEL, 49)), metric, {})
+    assert not passes(codes, lengths).any()
+
+
+@pytest.mark.parametrize(("metric", "kind"), [("jaccard", np.asarray), ("cosine", sparse.csr_array)])
+def test_rows_that_share_nothing_do_not_pass_at_one(metric, kind):
+    _, codes, lengths = coded(kind(np.eye(PANEL) + 1e-9 * np.eye(PANEL, k=1)), metric, {})
+    np.testing.assert_array_equal(passes(codes, np.ones_like(lengths)), [lengths < 1] * 2)
+
+
+def compile_for_arm(parameters, emit):
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    try:
+        target = binding.Target.from_triple("aarch64-unknown-linux-gnu")
+    except RuntimeError:
+        pytest.skip("this LLVM has no Arm target")
+    function = ir.Function(ir.Module(), ir.FunctionType(I64, parameters), "body")
+    builder = ir.IRBuilder(function.append_basic_block())
+    builder.ret(emit(builder, list(function.args)))
+    module = binding.parse_assembly(str(function.module))
+    module.verify()
+    return target.create_target_machine(features="+neon,+dotprod").emit_assembly(module)
+
+
+@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize(("body", "count"), [("tile", 10), ("keys", 8)])
+def test_steps_compile_to_arm_vectors(step, body, count):
+    code = compile_for_arm([I64] * count, lambda builder, words: emit_body(builder, body, step, "arm-dotprod", words))
+    assert ".16b" in code
+
+
+def test_the_sparse_tile_compiles_to_arm_vectors():
+    parameters = [I64] * 8 + [ir.FloatType()]
+    assert "fmla" in compile_for_arm(parameters, lambda builder, words: emit_sparse_row(builder, words[:8], words[8]))
