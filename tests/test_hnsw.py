@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from reference import SHAPES, blobs
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 
 import spanlink
@@ -112,6 +113,7 @@ def test_the_searcher_yields_copies_as_rows():
         (lambda index: index.neighbours(0, exclude=[True, False]), "exclude must be"),
         (lambda index: index.links(4), "layer must be"),
         (lambda index: spanlink.HNSW([[1.0]], M=16), "no option 'M'"),
+        (lambda index: spanlink.HNSW(csr_array(1 - np.eye(3)), "precomputed"), "every pair"),
     ],
 )
 def test_bad_arguments_are_named_at_once(index, call, message):

@@ -1,7 +1,5 @@
 """The paper's four algorithms: against their transcriptions, against exact trees, and on awkward data."""
 
-import dataclasses
-
 import numpy as np
 import paper_reference
 import pytest
@@ -9,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from reference import SHAPES, assert_exact_tree, assert_real_tree, blobs, distances, prim, reachability
 from scipy.cluster.hierarchy import linkage
+from scipy.sparse import csr_array
 
 import spanlink
 from spanlink.index.scores import Scorer
@@ -22,7 +21,6 @@ from spanlink.spanning.hnsw_kruskal import kruskal_merges
 from spanlink.spanning.hnsw_stages import offer_links, open_graph
 from spanlink.spanning.hssl import hssl_merges
 from spanlink.spanning.run import Run
-from spanlink.spanning.vptree_hssl import vptree_hssl
 
 GRAPH_ALGORITHMS = ["hnsw-mst", "hnsw-kruskal", "hnsw-hssl"]
 ALGORITHMS = [*GRAPH_ALGORITHMS, "vptree-hssl"]
@@ -123,12 +121,47 @@ def test_vptree_stops_at_max_distance_inclusive(min_samples):
     assert tree.heights[-1] == ceiling
 
 
-def test_vptree_refuses_a_metric_without_the_triangle_inequality():
-    with Workers() as workers:
-        space = open_space(np.eye(3, 4), "euclidean", {}, workers)
-        space.metric = dataclasses.replace(space.metric, triangle=False)
+def taxicab(a, b):
+    return np.abs(a - b).sum()
+
+
+def under(metric, rng):
+    """Data for a metric, the keywords of fit, and the matrix of distances."""
+    X = blobs(rng, 300, 20, spread=0.5)
+    if metric == "precomputed":
+        return distances(X), {"metric": metric}, distances(X)
+    if metric == "function":
+        return X, {"metric": taxicab}, distances(X, "cityblock")
+    if metric == "sparse":
+        return csr_array(X * (X > 0)), {"metric": "cosine"}, distances(X * (X > 0), "cosine")
+    X, options = X > 0 if metric in ("jaccard", "hamming") else X, {"p": 3} if metric == "minkowski" else {}
+    return X, {"metric": metric, **options}, distances(X, metric, **options)
+
+
+@pytest.mark.parametrize(
+    "metric", ["jaccard", "hamming", "chebyshev", "minkowski", "sparse", "precomputed", "function"]
+)
+def test_other_metrics(metric):
+    X, keywords, matrix = under(metric, np.random.default_rng(11))
+    index = spanlink.HNSW(X, **keywords)
+    for algorithm in GRAPH_ALGORITHMS:
+        tree = spanlink.fit(X, algorithm=algorithm, index=index, **keywords)
+        assert_real_tree(tree, matrix, atol=1e-14)
+        assert tree.heights.sum() < 1.01 * prim(matrix).sum()
+    if metric != "precomputed":
+        np.testing.assert_allclose(index.query(X[:20], 3)[0], np.sort(matrix[:20])[:, :3], atol=1e-14)
+    if metric in ("precomputed", "function"):
         with pytest.raises(ValueError, match="triangle inequality"):
-            vptree_hssl(Run(space, workers))
+            spanlink.fit(X, algorithm="vptree-hssl", **keywords)
+    else:
+        tree = spanlink.fit(X, algorithm="vptree-hssl", min_samples=3, **keywords)
+        assert_exact_tree(tree, reachability(matrix, 3), atol=1e-14)
+
+
+def test_an_index_knows_its_metric_options():
+    X = np.random.default_rng(12).normal(size=(30, 20))
+    with pytest.raises(ValueError, match="defined otherwise"):
+        spanlink.fit(X, "minkowski", "hnsw-mst", p=4, index=spanlink.HNSW(X, "minkowski", p=3))
 
 
 @pytest.mark.parametrize("algorithm", GRAPH_ALGORITHMS)
@@ -158,6 +191,12 @@ def test_codes_link_as_well_as_true_distances_would(shape, monkeypatch):
     coded, between = spanlink.fit(X, algorithm="hnsw-mst"), Scorer.between
     monkeypatch.setattr(Scorer, "between", lambda *sides: between(*sides)._replace(blur=np.inf, blur_key=NO_LIMIT))
     assert np.mean(coded.heights > 1.05 * spanlink.fit(X, algorithm="hnsw-mst").heights) < 0.02
+
+
+@pytest.mark.parametrize("algorithm", GRAPH_ALGORITHMS)
+def test_neighbours_in_one_batch_are_linked_where_the_codes_tie(algorithm):
+    gaps = np.arange(1.0, 20_000)
+    np.testing.assert_array_equal(spanlink.fit(np.cumsum(gaps)[:, None], algorithm=algorithm).heights, gaps[1:])
 
 
 @pytest.mark.parametrize("algorithm", GRAPH_ALGORITHMS)

@@ -13,6 +13,7 @@ from spanlink.kernels.buckets import Buckets, buckets, ranges
 from spanlink.kernels.compile import Array
 from spanlink.kernels.sets import singletons
 from spanlink.kernels.workers import Workers, spans
+from spanlink.space.graph import GraphSpace
 from spanlink.space.inputs import open_space, split_options
 
 _QUERY_BEAM = 64
@@ -56,9 +57,16 @@ class HNSW:
         rng = np.random.default_rng(whole_number("random_state", seed, 0))
         if unknown := split_options(metric_options)[1]:
             raise ValueError(f"HNSW has no option {next(iter(unknown))!r}")
-        settings: dict[str, Any] = {"max_degree": max_degree, "ef_construction": ef_construction, "n_recorded": n_recorded}
+        settings: dict[str, Any] = {
+            "max_degree": max_degree,
+            "ef_construction": ef_construction,
+            "n_recorded": n_recorded,
+        }
         with Workers(n_jobs, progress) as workers:
-            self.graph = build_graph(open_space(X, metric, metric_options, workers), rng, workers, **settings)
+            space = open_space(X, metric, metric_options, workers)
+            if isinstance(space, GraphSpace):
+                raise ValueError("HNSW needs a distance for every pair, which a sparse precomputed graph does not hold")
+            self.graph = build_graph(space, rng, workers, **settings)
         self._n_jobs = n_jobs
         self._rebuild = functools.partial(
             type(self), X, metric, **settings, random_state=seed, n_jobs=n_jobs, **metric_options
@@ -141,6 +149,7 @@ class HNSW:
         while not is_dry:
             lengths, points = np.empty(step), np.empty(step, np.int32)
             count, is_dry = take(searchers, self._singletons, lengths, points)
+            space.check()
             yield from zip(lengths[:count].tolist(), points[:count].tolist(), strict=True)
             searchers, step = searchers.with_room(), min(2 * step, _LARGEST_STEP)
 

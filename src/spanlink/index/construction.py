@@ -1,8 +1,12 @@
 """Building the layered graph in batches, so that it is the same for any number of threads.
 
-First each node of a batch searches the graph as it stood before the batch, and picks its own neighbours. Then the links
-back are made, each row by one thread and in the order of the nodes. The nodes of a batch cannot find one another in the
-graph, so each is also told its nearest few among them.
+1. Each node of a batch searches the graph as it stood before the batch. The best node that it finds is its *home*.
+2. Each picks its own neighbours. The nodes of a batch cannot find one another in the graph, so besides its beam a node
+   considers its *mates*: those of its batch whose home is in that beam.
+3. The links back are made, each row by one thread and in the order of the nodes.
+
+Nodes arrive in the order of their levels, highest first, so a new node's layers all hold the same nodes so far. One
+search serves them all.
 """
 
 from typing import NamedTuple
@@ -11,7 +15,6 @@ import numpy as np
 
 from spanlink.arguments import whole_number
 from spanlink.index.graph import SEARCHES_PER_TASK, Graph, Layers, Scratch, explore, has_link
-from spanlink.index.nearest import Apart, Nearest
 from spanlink.index.scores import NO_ENTRY, Scorer, entry, insert, node_of, score
 from spanlink.kernels.compile import Array, device, kernel, wide
 from spanlink.kernels.memory import address, aligned, is_raised, prefetch
@@ -21,10 +24,10 @@ from spanlink.space.space import Space
 
 MAX_DEGREE, EF_CONSTRUCTION = 48, 96  # the defaults
 _LARGEST_DEGREE = 1024
-_BATCH_SHARE = 8  # a batch adds an eighth to the graph, so the mates stand for a node's nearest 32
-_MATES = 4
-_LARGEST_BATCH = 2048  # comparing a node with its batch then costs a twentieth of its search
-_KEY_COST = 16  # a key of a random row, in tile pairs
+_BATCH_SHARE = 8  # a batch adds an eighth to the graph, so a beam has about an eighth as many mates as entries
+_LARGEST_BATCH = 4096
+_LEAST_BATCH = 8  # and the least room for mates
+_TILE_PAIRS = 2**13  # what a node's search costs: some 500 keys of random rows, at 16 tile pairs each
 _SIGHTINGS = 8  # room for each place in the records; on average about one is needed
 _AHEAD = 8  # rows prefetched
 
@@ -44,7 +47,9 @@ class _Choice(NamedTuple):
 class _Batch(NamedTuple):
     begin: int
     level: int  # the highest layer that its nodes are in
-    mates: Array  # (nodes, _MATES) positions in the batch, or -1
+    beams: Array  # (nodes, width) entries
+    residents: Array  # for each node of the graph, the last whose home it has been
+    earlier: Array  # for each node of the batch, the one before it with the same home; or some node of an older batch
 
 
 def build_graph(
@@ -59,7 +64,7 @@ def build_graph(
     width = whole_number("ef_construction", EF_CONSTRUCTION if ef_construction is None else ef_construction, 1)
     n_recorded = whole_number("n_recorded", 0 if n_recorded is None else n_recorded, 0, _LARGEST_DEGREE)
     count = len(space)
-    codes = space.encode(rng, workers, Demand(pairs_per_row=_KEY_COST * 2**9)).take(rng.permutation(count))
+    codes = space.encode(rng, workers, Demand(pairs_per_row=_TILE_PAIRS)).take(rng.permutation(count))
     sizes = [count]
     while sizes[-1] >= degree:
         sizes.append(sizes[-1] // (degree // 2))
@@ -70,8 +75,9 @@ def build_graph(
     workers.progress.stage("building the graph", count)
     for level in reversed(range(len(sizes))):
         while begin < sizes[level]:
-            end = min(begin + min(max(begin // _BATCH_SHARE, _MATES), _LARGEST_BATCH), sizes[level])
+            end = min(begin + min(max(begin // _BATCH_SHARE, _LEAST_BATCH), _LARGEST_BATCH), sizes[level])
             builder.add(begin, end, level)
+            space.check()
             workers.progress.advance(end - begin)
             begin = end
     return graph
@@ -81,26 +87,30 @@ class _Builder:
     def __init__(self, graph: Graph, workers: Workers) -> None:
         self._graph, self._workers = graph, workers
         self._scorer = Scorer.between(graph.space, graph.codes, graph.space, graph.codes)
-        self._width = min(graph.ef_construction, len(graph.codes))
+        self._residents = np.zeros(len(graph.codes), np.int32)
         # How many of a row's first links are known to be diverse among themselves.
         self._settled = np.zeros(len(graph.layers.links), np.int32)
 
     def add(self, begin: int, end: int, level: int) -> None:
         graph, workers = self._graph, self._workers
-        batch = _Batch(begin, level, self._mates(begin, end))
+        width, tasks = min(graph.ef_construction, begin), spans(end - begin, SEARCHES_PER_TASK)
+        beams = np.empty((end - begin, width), np.int64)
+        batch = _Batch(begin, level, beams, self._residents, np.empty(end - begin, np.int32))
         shared = (graph.layers, self._settled, self._scorer)
 
-        def link_out(part: slice) -> tuple[Array, Array]:
-            count = part.stop - part.start
-            room = (Scratch.sized(len(graph.codes), self._width), _Choice.sized(self._width + _MATES))
-            returns = np.empty((count * (level + 1) * graph.max_degree, 2), np.int64)
-            sightings = np.empty((count * graph.recorded.shape[1] * _SIGHTINGS, 2), np.int64)
-            nodes = (begin + part.start, begin + part.stop)
-            made = _link_out(*shared, batch, *nodes, *room, graph.recorded, returns, sightings, workers.stop)
-            return returns[: made[0]], sightings[: made[1]]
+        def search(part: slice) -> Array:
+            sightings = np.empty(((part.stop - part.start) * graph.recorded.shape[1] * _SIGHTINGS, 2), np.int64)
+            work = (batch, part.start, part.stop, Scratch.sized(begin, width))
+            return sightings[: _search(graph.layers, self._scorer, *work, graph.recorded, sightings, workers.stop)]
 
-        tasks = spans(end - begin, SEARCHES_PER_TASK)
-        returns, sightings = map(np.concatenate, zip(*workers.map(link_out, tasks), strict=True))
+        def link_out(part: slice) -> Array:
+            returns = np.empty(((part.stop - part.start) * (level + 1) * graph.max_degree, 2), np.int64)
+            choice = _Choice.sized(2 * width + _LEAST_BATCH)
+            count = _link_out(*shared, batch, part.start, part.stop, choice, graph.recorded, returns, workers.stop)
+            return returns[:count]
+
+        _take_stock(batch, graph.recorded, np.concatenate(list(workers.map(search, tasks))))
+        returns = np.concatenate(list(workers.map(link_out, tasks)))
         owners = min(workers.threads, len(tasks))
 
         def link_back(owner: int) -> None:
@@ -108,14 +118,6 @@ class _Builder:
             _link_back(*shared, returns, owner, owners, np.empty(len(returns) + 1, np.int64), choice, workers.stop)
 
         workers.each(link_back, range(owners))
-        if len(sightings):
-            _record(graph.recorded, sightings)
-
-    def _mates(self, begin: int, end: int) -> Array:
-        codes, places = self._graph.codes.take(np.arange(begin, end)), np.arange(end - begin, dtype=np.int32)
-        nearest = Nearest(codes, codes, _MATES, Apart(places, places))
-        nearest.offer_all(places, places, self._workers)
-        return nearest.rows
 
 
 @device
@@ -153,6 +155,49 @@ def _most_links(layers: Layers, row: int) -> int:
 
 
 @kernel
+def _search(
+    layers: Layers,
+    scorer: Scorer,
+    batch: _Batch,
+    first: int,
+    last: int,
+    scratch: Scratch,
+    recorded: Array,
+    sightings: Array,
+    stop: Array,
+) -> int:
+    """Fill some beams of a batch. Lists a sighting, (node, entry), for each pair that would better an old record."""
+    links, starts = layers
+    sighted, width = 0, len(scratch.beam)
+    for place in range(first, last):
+        if is_raised(stop):
+            break
+        node, size = batch.begin + place, wide(0)
+        for layer in range(len(starts) - 2, -1, -1):
+            size, seen = explore(links, starts[layer], batch.begin, scorer, node, scratch, size, 1 if layer else width)
+        for slot in range(width):
+            batch.beams[place, slot] = scratch.beam[slot] & ~1
+        for position in range(seen if recorded.shape[1] else 0):
+            other, item = scratch.trail[position], entry(scratch.scores[position], node)
+            if item < recorded[other, -1] and sighted < len(sightings):
+                sightings[sighted, 0], sightings[sighted, 1] = other, item
+                sighted += 1
+    return sighted
+
+
+@kernel
+def _take_stock(batch: _Batch, recorded: Array, sightings: Array) -> None:
+    """Chain the nodes that share a home, and enter the sightings."""
+    for place in range(len(batch.beams)):
+        home = node_of(batch.beams[place, 0])
+        batch.earlier[place], batch.residents[home] = batch.residents[home], batch.begin + place
+    for position in range(len(sightings)):
+        node, item = sightings[position, 0], sightings[position, 1]
+        if item < recorded[node, -1]:
+            insert(recorded[node], recorded.shape[1] - 1, item)
+
+
+@kernel
 def _link_out(
     layers: Layers,
     settled: Array,
@@ -160,56 +205,45 @@ def _link_out(
     batch: _Batch,
     first: int,
     last: int,
-    scratch: Scratch,
     choice: _Choice,
     recorded: Array,
     returns: Array,
-    sightings: Array,
     stop: Array,
-) -> tuple[int, int]:
-    """Write some nodes' own rows. Lists (row, node) for each link back, and (node, entry) for each better record."""
+) -> int:
+    """Write some nodes' own rows. Lists (row, node) for each link back."""
     links, starts = layers
-    returned = sighted = 0
-    for node in range(first, last):
+    returned = 0
+    for place in range(first, last):
         if is_raised(stop):
             break
-        size = wide(0)
-        for layer in range(len(starts) - 2, -1, -1):
-            present = min(batch.begin, starts[layer + 1] - starts[layer])
-            width = len(scratch.beam) if layer <= batch.level else 1
-            size, seen = explore(links, starts[layer], present, scorer, node, scratch, size, width)
-            if layer > batch.level:
-                continue
-            count = _gather(scorer, batch, node, scratch.beam, size, choice)
-            if layer == 0 and recorded.shape[1]:
-                for slot in range(min(count, recorded.shape[1])):
-                    recorded[node, slot] = choice.candidates[slot]
-                for position in range(seen):
-                    other, item = scratch.trail[position], entry(scratch.scores[position], node)
-                    if item < recorded[other, -1] and sighted < len(sightings):
-                        sightings[sighted, 0], sightings[sighted, 1] = other, item
-                        sighted += 1
+        node = batch.begin + place
+        for layer in range(batch.level + 1):
+            count = _gather(scorer, batch, place, choice)
+            for slot in range(min(count, recorded.shape[1])):
+                recorded[node, slot] = choice.candidates[slot]
             row = starts[layer] + node
             _choose(layers, settled, scorer, row, choice, count)
             for slot in range(1, links[row, 0] + 1):
                 returns[returned, 0], returns[returned, 1] = starts[layer] + links[row, slot], node
                 returned += 1
-    return returned, sighted
+    return returned
 
 
 @device
-def _gather(scorer: Scorer, batch: _Batch, node: int, beam: Array, size: int, choice: _Choice) -> int:
-    """Make the beam and the node's mates the candidates, and return their number."""
-    for slot in range(size):
-        choice.candidates[slot] = beam[slot] & ~1
-    mates = wide(0)
-    while mates < _MATES and batch.mates[node - batch.begin, mates] >= 0:
-        choice.nodes[mates] = batch.begin + batch.mates[node - batch.begin, mates]
-        mates += 1
+def _gather(scorer: Scorer, batch: _Batch, place: int, choice: _Choice) -> int:
+    """Make a node's beam and its mates the candidates, and return their number."""
+    node, width, mates = batch.begin + place, batch.beams.shape[1], wide(0)
+    for slot in range(width):
+        choice.candidates[slot] = batch.beams[place, slot]
+        mate = batch.residents[node_of(batch.beams[place, slot])]
+        while mate >= batch.begin and width + mates < len(choice.candidates):
+            choice.nodes[mates] = mate
+            mates += mate != node
+            mate = batch.earlier[mate - batch.begin]
     score(scorer, node, choice.nodes, wide(0), mates, choice.scores)
-    for mate in range(mates):
-        insert(choice.candidates, size + mate, entry(choice.scores[mate], choice.nodes[mate]))
-    return size + mates
+    for slot in range(mates):
+        insert(choice.candidates, width + slot, entry(choice.scores[slot], choice.nodes[slot]))
+    return width + mates
 
 
 @kernel
@@ -252,11 +286,3 @@ def _link_back(
         for slot in range(degree + 1):
             insert(choice.candidates, slot, entry(choice.scores[slot], choice.nodes[slot]) | (slot < settled[row]))
         _choose(layers, settled, scorer, row, choice, degree + 1)
-
-
-@kernel
-def _record(recorded: Array, sightings: Array) -> None:
-    for position in range(len(sightings)):
-        node, item = sightings[position, 0], sightings[position, 1]
-        if item < recorded[node, -1]:
-            insert(recorded[node], recorded.shape[1] - 1, item)

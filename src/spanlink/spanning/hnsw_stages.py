@@ -33,8 +33,8 @@ def _own(run: Run, index: Any, settings: dict[str, int | None]) -> Graph:
         if value is not None:
             raise ValueError(f"the index is built already, so {name} would do nothing; pass it to spanlink.HNSW")
     built, asked = graph.space.metric, run.space.metric
-    if (built.name, built.options) != (asked.name, asked.options):
-        other = f"not {asked.name!r}" if built.name != asked.name else "but with other options"
+    if built != asked:
+        other = f"not {asked.name!r}" if built.name != asked.name else "but defined otherwise"
         raise ValueError(f"the index was built for the metric {built.name!r}, {other}; give fit the same metric")
     if graph.space.checksum != run.space.checksum:
         raise ValueError("X is not the data that the index was built on: its rows or their order differ")
