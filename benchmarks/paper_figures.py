@@ -1,0 +1,98 @@
+"""The four figures of the paper's evaluation, from whatever runs there are."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
+from paper_data import BASELINES, METHODS
+
+COLOURS = dict(zip((*METHODS, *BASELINES), ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#555555"), strict=True))
+MARKERS = dict(zip((*METHODS, *BASELINES), "os^Dx", strict=True))
+QUALITY = "cophenetic correlation"
+
+
+def draw(results, folder):
+    names = list(dict.fromkeys(run["data"] for run in results.runs))
+    for title, panel in (("quality", _quality), ("time", _time), ("scaling", _scaling)):
+        figure = Figure(figsize=(5 * len(names), 3.8), layout="constrained")
+        for name, axes in zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True):
+            axes.set_title(name, parse_math=False)
+            panel(axes, results, name)
+        figure.savefig(folder / f"paper-{title}.png", dpi=90)
+
+    figure = Figure(figsize=(10, 3 * len(names)), layout="constrained")
+    for name, row in zip(names, figure.subplots(len(names), len(METHODS), sharey="row", squeeze=False), strict=True):
+        for method, axes in zip(METHODS, row, strict=True):
+            axes.set_title(f"{name}: {method}", parse_math=False)
+            _pareto(axes, results.where(data=name, method=method, part="grid"))
+        row[0].set_ylabel(QUALITY)
+    figure.savefig(folder / "paper-pareto.png", dpi=90)
+
+
+def _column(runs, name):
+    return [run[name] for run in runs]
+
+
+def _legend(axes):
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(fontsize="small")
+
+
+def _logarithmic(axis):
+    axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter("{x:,g}")
+    axis.set_minor_formatter(NullFormatter())
+
+
+def _quality(axes, results, name):
+    """Figure 1: a stroke for each setting."""
+    degrees = sorted(set(_column(results.where(data=name, part="grid"), "max_degree")))
+    for number, method in enumerate(METHODS):
+        runs = results.where(data=name, method=method, part="grid")
+        places = [degrees.index(run["max_degree"]) + 0.27 * (number - 1) for run in runs]
+        axes.scatter(places, _column(runs, "correlation"), 300, COLOURS[method], "_", label=method)
+    axes.set_xticks(range(len(degrees)), degrees)
+    axes.set(xlabel="max_degree (M)", ylabel=QUALITY)
+    _legend(axes)
+
+
+def _pareto(axes, runs):
+    """Figure 2: for each M, the settings that no faster one beats."""
+    for degree in sorted(set(_column(runs, "max_degree"))):
+        front = []
+        for run in sorted(runs, key=lambda run: run["seconds"]):
+            if run["max_degree"] == degree and (not front or run["correlation"] > front[-1]["correlation"]):
+                front.append(run)
+        axes.plot(_column(front, "seconds"), _column(front, "correlation"), ".-", label=f"M = {degree}")
+    axes.set_xlabel("seconds")
+    _logarithmic(axes.xaxis)
+    _legend(axes)
+
+
+def _time(axes, results, name):
+    """Figure 3."""
+    for method in reversed(METHODS):
+        runs = results.where(data=name, method=method, part="grid")
+        axes.scatter(
+            _column(runs, "seconds"), _column(runs, "correlation"), 14, COLOURS[method], MARKERS[method], label=method
+        )
+    axes.set(xlabel="seconds", ylabel=QUALITY)
+    _logarithmic(axes.xaxis)
+    _legend(axes)
+
+
+def _scaling(axes, results, name):
+    """Figure 4, with the exponent of a least-squares line through the logarithms."""
+    for method in (*METHODS, *BASELINES):
+        runs = results.scaling(name, method)
+        rows, seconds, label = _column(runs, "rows"), _column(runs, "seconds"), method
+        if len(runs) > 1:
+            line = np.polyfit(np.log(rows), np.log(seconds), 1)
+            axes.plot(rows, np.exp(np.polyval(line, np.log(rows))), color=COLOURS[method], linewidth=1)
+            label = f"{method}: n^{line[0]:.2f}"
+        if runs:
+            axes.scatter(rows, seconds, 20, COLOURS[method], MARKERS[method], label=label)
+    axes.set(xlabel="rows", ylabel="seconds")
+    _logarithmic(axes.xaxis)
+    _logarithmic(axes.yaxis)
+    _legend(axes)
