@@ -34,31 +34,33 @@ def report(task, own, peers):
 
 
 def dense(arguments):
+    for task in arguments.metrics:
+        dense_task(task, arguments.rows, arguments.peers)
+
+
+def dense_task(task, rows, peer_names):
     """Gaussian noise, in which nothing can be skipped; four even categories for hamming, and even bits for jaccard."""
     import fastcluster
     from scipy.cluster.hierarchy import linkage
     from scipy.spatial.distance import pdist
 
-    for task in arguments.metrics:
-        metric, _, power = task.partition(":")
-        options = {"p": float(power)} if power else {}
-        rng, shape = np.random.default_rng(0), (arguments.rows, 128)
-        X = rng.integers(4, size=shape) if metric == "hamming" else rng.normal(size=shape)
-        X, few = X > 0 if metric == "jaccard" else X, None
-        peers = {
-            "scipy": lambda X, metric=metric, options=options: linkage(pdist(X, metric, **options), "single"),
-            "fastcluster": lambda X, metric=metric, p=options.get("p"): fastcluster.linkage_vector(
-                X, "single", metric, p
-            ),
-        }
-        if metric == "precomputed":
-            X, few, peers = pdist(X[:, :16]), pdist(X[:3000]), {"scipy": linkage, "fastcluster": fastcluster.single}
-        own, tree = timed(lambda X, metric=metric, options=options: spanlink.fit(X, metric, **options), X, few)
-        times = {}
-        for name in arguments.peers:
-            times[name], Z = timed(peers[name], X, X[:45])
-            np.testing.assert_allclose(tree.heights, Z[:, 2], rtol=1e-9)
-        report(task, own, times)
+    metric, _, power = task.partition(":")
+    options, rng = {"p": float(power)} if power else {}, np.random.default_rng(0)
+    X = rng.integers(4, size=(rows, 128)) if metric == "hamming" else rng.normal(size=(rows, 128))
+    X = X > 0 if metric == "jaccard" else X
+    few = X[:3000]
+    peers = {
+        "scipy": lambda X: linkage(pdist(X, metric, **options), "single"),
+        "fastcluster": lambda X: fastcluster.linkage_vector(X, "single", metric, options.get("p")),
+    }
+    if metric == "precomputed":
+        X, few, peers = pdist(X[:, :16]), pdist(few), {"scipy": linkage, "fastcluster": fastcluster.single}
+    own, tree = timed(lambda X: spanlink.fit(X, metric, **options), X, few)
+    times = {}
+    for name in peer_names:
+        times[name], Z = timed(peers[name], X, X[:45])
+        np.testing.assert_allclose(tree.heights, Z[:, 2], rtol=1e-9)
+    report(task, own, times)
 
 
 def jaccard(arguments):

@@ -17,8 +17,12 @@ def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, An
     return own, {name: value for name, value in options.items() if name not in own}
 
 
-def open_space(X: Any, metric: Any, options: dict[str, Any], workers: Workers) -> Space:
+def open_space(X: Any, metric: Any, options: dict[str, Any], workers: Workers, collapse: bool = True) -> Space:
+    if type(X).__module__.startswith("dask"):
+        from spanlink.space.remote import RemoteSpace
+
+        return RemoteSpace(X, metric, options, workers)
     metric = find_metric(metric, options)
     if metric is PRECOMPUTED:
         return (GraphSpace if is_sparse(X) else MatrixSpace)(X, metric, workers)
-    return (SparseSpace if is_sparse(X) else Space)(X, metric, workers)
+    return (SparseSpace if is_sparse(X) else Space)(X, metric, workers, collapse=collapse)

@@ -26,14 +26,17 @@ class Space:
     point_of : (rows,) int32
         The point of each row.
     hashes : (rows,) uint64
-        Of each row's values.
+        Of each row's values. For labels they are of the ranks, and compare only with an adopted space's.
     record
         The ROWS record that kernels take.
     """
 
-    def __init__(self, X: Any, metric: Any, workers: Workers, adopted_by: "Space | None" = None) -> None:
+    def __init__(
+        self, X: Any, metric: Any, workers: Workers, adopted_by: "Space | None" = None, collapse: bool = True
+    ) -> None:
+        """Without ``collapse``, point p is row p."""
         self.metric: Metric = find_metric(metric)
-        self._given, self._adopter = X, adopted_by
+        self._given, self._adopter, self._collapses = X, adopted_by, collapse
         self._faults = np.full(2, -1, np.int64)  # a pair of its own points; one of its own and one of its adopter's
         fields = self._open(X, workers)
         self.record = record(ROWS, source=self.source, fault=self._faults, **fields)
@@ -66,10 +69,16 @@ class Space:
 
     def _collapse(self, block: int | None, workers: Workers) -> None:
         """Find the points, comparing ``block`` rows at a time. With None, every row is one."""
-        rows = np.arange(self.n_rows, dtype=np.int32)
-        firsts = rows if block is None else first_copies(self.hashes, self._same, block, workers)
-        self.source = rows[firsts == rows]
-        self.point_of = (np.cumsum(firsts == rows, dtype=np.int32) - 1)[firsts]
+        if block is None or not self._collapses:
+            self.number_points(np.arange(self.n_rows, dtype=np.int32))
+        else:
+            self.number_points(first_copies(self.hashes, self._same, block, workers))
+
+    def number_points(self, firsts: Array) -> None:
+        """Set ``source`` and ``point_of`` from the first row that is identical to each."""
+        is_first = firsts == np.arange(len(firsts), dtype=np.int32)
+        self.source = np.flatnonzero(is_first).astype(np.int32)
+        self.point_of = (np.cumsum(is_first, dtype=np.int32) - 1)[firsts]
 
     def __len__(self) -> int:
         return len(self.source)

@@ -19,18 +19,18 @@ _ROWS_NAMED = 20
 
 
 class RowError(ValueError):
-    """An error in some rows, which are named where the message has "{rows}". ``rows`` lists the numbers of them all."""
+    """An error in some rows, named where the template has "{rows}". ``rows`` lists the numbers of them all."""
 
-    def __init__(self, message: str, rows: Any = (), ids: Any = None) -> None:
-        self._message, self.rows = message, [int(row) for row in rows]
+    def __init__(self, template: str, rows: Any = (), ids: Any = None) -> None:
+        self.template, self.rows = template, [int(row) for row in rows]
         names = [str(row) if ids is None else repr(str(ids[row])) for row in self.rows[:_ROWS_NAMED]]
         names += [f"{len(self.rows) - _ROWS_NAMED:,} more"] if len(self.rows) > _ROWS_NAMED else []
         listed = f"rows {', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else f"row {''.join(names)}"
-        super().__init__(listed.join(message.split("{rows}", 1)))
+        super().__init__(listed.join(template.split("{rows}", 1)))
 
     def named(self, ids: Any) -> "RowError":
         """The same error, with the rows called by their ids."""
-        return RowError(self._message, self.rows, ids)
+        return RowError(self.template, self.rows, ids)
 
 
 def warn_caller(message: str) -> None:

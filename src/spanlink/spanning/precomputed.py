@@ -57,7 +57,9 @@ def _span_matrix(run: Run, matrix: MatrixSpace) -> None:
         for row in range(rows.start, rows.stop):
             values = matrix.later(row)
             wanted = min(run.min_samples - 1, len(values))
-            found.append(row + 1 + (values.argpartition(wanted - 1)[:wanted] if wanted > 1 else values.argmin()[None]))
+            found.append(
+                row + 1 + (values.argpartition(wanted - 1)[:wanted] if wanted > 1 else values.argmin(0, keepdims=True))
+            )
         return np.column_stack([np.repeat(np.r_[rows], list(map(len, found))), np.concatenate(found)]).astype(np.int32)
 
     def scan(tree: _Cophenetic, rows: slice) -> tuple[Array, int]:
