@@ -1,0 +1,113 @@
+"""Every processor's tile and key list against plain NumPy, and the codes' bound against true distances."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from llvmlite import binding, ir
+from reference import SHAPES, assert_exact_tree, distances
+
+import spanlink
+from spanlink.kernels.compile import kernel
+from spanlink.kernels.processors import I64, PROCESSORS, available
+from spanlink.kernels.tiles import PANEL, TILE_ROWS, emit_body
+from spanlink.kernels.workers import Workers
+from spanlink.space import quantiser
+from spanlink.space.codes import Demand, keys, limit, pack, tile
+from spanlink.space.inputs import open_space
+
+
+@pytest.fixture(params=available(), ids=lambda processor: processor.name)
+def processor(request, monkeypatch):
+    monkeypatch.setattr(quantiser, "available", lambda: [request.param])
+    return request.param
+
+
+def encode(X, metric="euclidean"):
+    with Workers() as workers:
+        space = open_space(X, metric, {}, workers)
+        return space, space.encode(np.random.default_rng(0), workers, Demand())
+
+
+@kernel
+def _compare(codes, rows, panel, limits, tile_keys, masks, by_tile, by_list):
+    pack(codes, rows, PANEL, panel)
+    position = 0
+    while position < len(rows):
+        position = tile(codes, rows, position, len(rows), panel, limits, tile_keys, masks)
+        for offset in range(min(TILE_ROWS, len(rows) - position)):
+            for column in range(PANEL):
+                if masks[offset] >> column & 1:
+                    by_tile[column, position + offset] = tile_keys[offset * PANEL + column]
+        position += TILE_ROWS
+    for column in range(PANEL):
+        keys(codes, codes, rows[column], rows, len(rows), by_list[column])
+
+
+@kernel
+def _limits(codes, thresholds, slacks, out):
+    for pair in range(len(out)):
+        out[pair] = limit(codes, thresholds[pair], slacks[pair])
+
+
+@pytest.mark.parametrize("columns", [1, 4, 27, 64, 203])
+def test_keys_are_half_the_squared_code_distance(processor, columns):
+    rng, largest = np.random.default_rng(columns), processor.largest_code
+    coder = encode(rng.normal(size=(9, columns)))[1].coder
+    values = rng.choice([-largest, -largest, -1, 0, 5, largest, largest], size=(101, columns))
+    rows = rng.permutation(101).astype(np.int32)
+    codes, halves = coder.from_bytes(values), (values[rows] ** 2).sum(axis=1) // 2
+    expected = (halves[:, None] + halves - values[rows] @ values[rows].T)[:PANEL]
+    limits = np.quantile(expected, 0.05, axis=1).astype(np.int32)
+    by_tile, by_list = np.full((2, PANEL, 101), -9, np.int32)
+    scratch = codes.panels(1), limits, np.empty(TILE_ROWS * PANEL, np.int32), np.empty(TILE_ROWS, np.int64)
+    _compare(codes.record, rows, *scratch, by_tile, by_list)
+    np.testing.assert_array_equal(by_list, expected)
+    np.testing.assert_array_equal(by_tile, np.where(expected < limits[:, None], expected, -9))
+
+
+def test_each_processor_gives_the_exact_tree(processor):
+    X = SHAPES["blobs"](np.random.default_rng(0), 2500, 40)
+    assert_exact_tree(spanlink.fit(X), distances(X))
+
+
+@given(
+    st.integers(0, 2**32 - 1), st.sampled_from(list(SHAPES)), st.sampled_from(["euclidean", "sqeuclidean", "cosine"])
+)
+def test_no_pair_fails_the_limit_of_its_own_distance(seed, shape, metric):
+    rng = np.random.default_rng(seed)
+    space, codes = encode(SHAPES[shape](rng, rng.choice([50, 7000]), rng.choice([3, 70])), metric)
+    ends = rng.integers(len(space), size=(20_000, 2))
+    with Workers() as workers:
+        lengths = space.distances(ends, workers)
+    limits = np.empty(len(ends), np.int64)
+    _limits(codes.record, lengths, codes.errors[ends].sum(axis=1, dtype=float), limits)
+    first, second = codes.bytes[ends.T].astype(np.int64)
+    assert (((first - second) ** 2).sum(axis=1) // 2 < limits).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "triple", "instruction"),
+    [
+        ("avx512-vnni", "x86_64-unknown-linux-gnu", "vpdpbusd"),
+        ("avx-vnni", "x86_64-unknown-linux-gnu", "vpdpbusd"),
+        ("avx2", "x86_64-unknown-linux-gnu", "vpmaddubsw"),
+        ("portable", "x86_64-unknown-linux-gnu", "pmaddwd"),
+        ("arm-dotprod", "aarch64-unknown-linux-gnu", "sdot"),
+        ("portable", "aarch64-unknown-linux-gnu", "smull"),
+    ],
+)
+@pytest.mark.parametrize(("body", "arity"), [("tile", 10), ("keys", 8)])
+def test_each_processors_code_compiles_for_its_target(name, triple, instruction, body, arity):
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    module = ir.Module()
+    function = ir.Function(module, ir.FunctionType(I64, [I64] * arity), body)
+    builder = ir.IRBuilder(function.append_basic_block())
+    builder.ret(emit_body(builder, body, "dot", name, list(function.args)))
+    parsed = binding.parse_assembly(str(module))
+    parsed.verify()
+    features = ",".join(f"+{feature}" for feature in PROCESSORS[name].needs)
+    assert instruction in binding.Target.from_triple(triple).create_target_machine(features=features).emit_assembly(
+        parsed
+    )
