@@ -186,6 +186,7 @@ class Fitted:
 def outcome(run: Run, above: float, below: float, max_distance: float) -> dict[str, Any]:
     """The fields of a hierarchy that come from a run's forest, given between which heights it is not proven."""
     space = run.space
+    space.check()
     edges = with_copies(run.forest, space.point_of)
     ends, heights = edges.pick(slice(np.searchsorted(edges.weights, max_distance, "right")))
     if len(heights) and not np.isfinite(heights[-1]):

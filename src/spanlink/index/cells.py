@@ -86,18 +86,21 @@ class Cells:
         return rows[active]
 
     def neighbours_of(self, rows: Array, count: int, apart: Apart) -> Array:
-        return self._visit(self.codes.take(rows), self._routes[rows], count, apart)
+        return self._visit(self.codes.take(rows), self._routes[rows], count, apart).rows
 
     def search(self, queries: Codes, count: int) -> Array:
         """(queries, count) near code rows, nearest first, then -1 where the visits found too few."""
+        return self.nearest(queries, count).rows
+
+    def nearest(self, queries: Codes, count: int) -> Nearest:
         routes = np.zeros((len(queries), 1), np.int32) if not self._visits else self._route(queries, self._visits)
         return self._visit(queries, routes, count, None)
 
-    def _visit(self, queries: Codes, routes: Array, count: int, apart: Apart | None) -> Array:
+    def _visit(self, queries: Codes, routes: Array, count: int, apart: Apart | None) -> Nearest:
         nearest = Nearest(queries, self.codes, count, apart)
         for cells in routes.T:
             nearest.offer(buckets(cells, len(self._members.sizes)), self._members, self._workers)
-        return nearest.rows
+        return nearest
 
     def _place(self, centres: Codes) -> None:
         visits = 12 if len(centres) > _FLAT_CENTRES else len(centres)

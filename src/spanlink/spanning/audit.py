@@ -13,6 +13,7 @@ from spanlink.spanning.verify import scan_room
 from spanlink.tree.dendrogram import LeafOrder, leaf_order
 from spanlink.tree.fold import Edges
 
+_ROUNDING = 1e-13  # a tree from another processor has summed its distances in another order
 _SAMPLED_COLUMNS, _OTHER_COLUMNS = 256, 2**15  # of a unit
 
 
@@ -61,6 +62,7 @@ def audit(run: Run, tree: Edges, sample_size: int, confidence: float) -> Audit:
     run.demand = replace(run.demand, pairs_per_row=0)  # too few to repay narrowing or rotating the codes
     sampled = space.point_of[run.rng.choice(space.n_rows, min(sample_size, space.n_rows), replace=False)]
     errors = _worst_errors(run, run.encode(), tree, np.unique(sampled))[sampled]
+    space.check()
     seen, count = errors[errors > 0], len(sampled)
     share = len(seen) / count
     low, high = (share, share) if count == space.n_rows else _interval(len(seen), count, confidence)
@@ -91,7 +93,8 @@ def _worst_errors(run: Run, codes: Codes, tree: Edges, points: Array) -> Array:
         ends, weights = Edges.join([outcome.pairs for outcome in outcomes])
         if run.min_samples > 1:
             weights = np.maximum(weights, _exact_cores(run, codes, tree, np.unique(ends))[ends].max(axis=1))
-        shares = np.where(weights <= run.demand.ceiling, 1 - weights / order.cophenetic(*ends.T), 0)
+        shares = 1 - weights / order.cophenetic(*ends.T)
+        shares[(weights > run.demand.ceiling) | (shares < _ROUNDING)] = 0
         np.maximum.at(errors, ends.ravel(), np.repeat(shares, 2))
         for unit, outcome in zip(units, outcomes, strict=True):
             if not outcome.is_complete:

@@ -13,6 +13,7 @@ from spanlink.index.cells import Cells
 from spanlink.index.nearest import Apart, Nearest
 from spanlink.kernels.buckets import Buckets, buckets, ranges
 from spanlink.kernels.compile import Array
+from spanlink.kernels.workers import Workers
 from spanlink.space.codes import Codes
 from spanlink.spanning.frontiers import shortest_pairs
 from spanlink.spanning.groups import LEAST_GROUPED, find_groups, group_centres
@@ -99,10 +100,15 @@ def _link_groups(run: Run, codes: Codes, order: LeafOrder) -> None:
     sizes = groups[:, 1] - groups[:, 0]
     parts = Buckets(order.leaves[ranges(groups[:, 0], sizes)], np.append(0, np.cumsum(sizes)))
     centres = codes.coder.from_bytes(group_centres(codes, order.leaves, groups))
-    near = Cells(centres, _CENTRE_VISITS, run.rng, run.workers).neighbours(_NEAR_GROUPS)
-    pairs = np.column_stack([np.repeat(np.arange(len(groups)), _NEAR_GROUPS), near.ravel()])[near.ravel() >= 0]
-    pairs = _distinct(np.sort(pairs, axis=1), np.sort(pairs, axis=1))
+    pairs = near_pairs(centres, run.rng, run.workers)
     run.offer(codes.points[shortest_pairs(codes, parts, pairs, centres, pairs, run.workers)])
+
+
+def near_pairs(centres: Codes, rng: np.random.Generator, workers: Workers) -> Array:
+    """(pairs, 2) rows of the centres: each with its nearest few, once."""
+    near = Cells(centres, _CENTRE_VISITS, rng, workers).neighbours(_NEAR_GROUPS).ravel()
+    pairs = np.sort(np.column_stack([np.repeat(np.arange(len(centres)), _NEAR_GROUPS), near])[near >= 0], axis=1)
+    return _distinct(pairs, pairs)
 
 
 def _distinct(items: Array, pairs: Array) -> Array:

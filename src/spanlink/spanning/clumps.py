@@ -9,7 +9,7 @@ from spanlink.tree.dendrogram import LeafOrder
 LEAST_CLUMP = 512  # below this, all of a clump's true distances cost less than fitting codes
 _SAMPLE = 128
 _GAIN = 3  # new codes must be at least this much finer
-_LEVELS = 4
+_LEVELS, _SLICES = 4, 8
 
 
 def find_clumps(codes: Codes, order: LeafOrder) -> list[tuple[int, int]]:
@@ -27,6 +27,18 @@ def find_clumps(codes: Codes, order: LeafOrder) -> list[tuple[int, int]]:
             is_compact = _GAIN * np.ptp(sample, axis=0).max() <= codes.coder.span
             (clumps if is_compact else waiting).append((start, stop))
     return sorted(clumps)
+
+
+def blurred_sets(codes: Codes, order: LeafOrder) -> list[Array]:
+    """Disjoint sets of code rows that a draft should go over again: the clumps, and slices of badly blurred chains."""
+    count, clumps, slices = len(order.leaves), find_clumps(codes, order), []
+    for start, stop in _runs(order.gaps, 0, count, codes.coder.blur):
+        if (start, stop) not in clumps and np.median(order.gaps[start + 1 : stop]) < codes.coder.blur / _SLICES:
+            clumps = [clump for clump in clumps if not start <= clump[0] < stop]
+            rows = order.leaves[start:stop]
+            widest = codes.bytes[rows[:: len(rows) // _SAMPLE]].std(axis=0).argmax()
+            slices += np.array_split(rows[np.argsort(codes.bytes[rows, widest], kind="stable")], _SLICES)
+    return slices + [order.leaves[start:stop] for start, stop in clumps if stop - start < count]
 
 
 def _runs(gaps: Array, start: int, stop: int, height: float) -> list[tuple[int, int]]:

@@ -10,7 +10,7 @@ from spanlink.kernels.compile import Array, kernel
 from spanlink.kernels.workers import spans
 from spanlink.space.codes import Codes
 from spanlink.spanning.bridges import connect, repair
-from spanlink.spanning.clumps import find_clumps
+from spanlink.spanning.clumps import blurred_sets
 from spanlink.spanning.run import Run
 from spanlink.spanning.sharpening import sharpened
 
@@ -30,10 +30,9 @@ def draft(run: Run, codes: Codes, depth: Depth = Depth()) -> Codes:
     codes = level[0]
     while level:
         clumps = [
-            part.points[order.leaves[start:stop]]
+            part.points[rows]
             for part, order in zip(level, run.orders([part.points for part in level]), strict=True)
-            for start, stop in find_clumps(part, order)
-            if stop - start < len(part)
+            for rows in blurred_sets(part, order)
         ]
         level = _draft_each(run, [run.encode(np.sort(points)) for points in clumps], depth)
     return codes

@@ -33,12 +33,29 @@ def mend(run: Run, floor: float, ceiling: float) -> None:
 
 
 def _draft_and_verify(run: Run, floor: float = 0.0, effort: float = math.inf) -> float:
+    depth, pairs_per_row, count = Depth(), effort * _PAIRS_PER_ROW, len(run.space)
+    if pairs_per_row >= count / 2:
+        pairs_per_row = math.inf
+    else:
+        depth = Depth(min(2 + round(_VISITS * effort), 256), min(2 + round((_NEIGHBOURS - 2) * effort**0.5), 16))
+    run.workers.progress.stage("drafting", 1)
+    if hasattr(run.space, "gather"):
+        return _on_dask(run, depth, pairs_per_row)
     if boruvka(run):
         return 0.0
-    run.workers.progress.stage("drafting", 1)
-    depth = Depth()
-    if effort * _PAIRS_PER_ROW < len(run.space) / 2:  # verification will not reach every pair
-        depth = Depth(min(2 + round(_VISITS * effort), 256), min(2 + round((_NEIGHBOURS - 2) * effort**0.5), 16))
     codes = draft(run, run.encode(), depth)
-    budget = effort * _PAIRS_PER_ROW * len(codes)
-    return verify(run, codes, floor, run.demand.ceiling, budget, _ADVICE if budget == math.inf else "")
+    advice = _ADVICE if effort == math.inf else ""
+    return verify(run, codes, floor, run.demand.ceiling, pairs_per_row * count, advice)
+
+
+def _on_dask(run: Run, depth: Depth, pairs_per_row: float) -> float:
+    from spanlink.space.remote import RemoteSpace
+    from spanlink.spanning.distributed.links import link_groups
+    from spanlink.spanning.distributed.pairs import verify_blocks
+    from spanlink.spanning.distributed.regions import draft_regions
+
+    assert isinstance(run.space, RemoteSpace)
+    draft_regions(run, run.space, depth)
+    link_groups(run, run.space)
+    run.workers.progress.stage("verifying", 1)
+    return verify_blocks(run, run.space, pairs_per_row)

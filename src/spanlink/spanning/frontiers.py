@@ -15,7 +15,7 @@ from spanlink.kernels.tiles import NO_LIMIT
 from spanlink.kernels.workers import Workers, spans
 from spanlink.space.codes import Codes, keys, starting_at
 
-_FRONTIER = 24
+FRONTIER = 24
 # Moves, and keys for each row in one move of all the searches together, which keeps their cost linear. Centres are
 # such good anchors that one move is enough.
 _FROM_ROWS, _FROM_CENTRES = (3, 16), (1, 256)
@@ -34,7 +34,7 @@ def shortest_pairs(
     sizes, counts = np.unique(parts.sizes[pairs], return_counts=True)
     # The greatest size to which parts can be cut within the allowance.
     spent, beyond = np.cumsum(sizes * counts) - sizes * counts, np.cumsum(counts[::-1])[::-1]
-    largest = max(int(((keys_per_row * len(codes) - spent) // beyond).max(initial=0)), _FRONTIER)
+    largest = max(int(((keys_per_row * len(codes) - spent) // beyond).max(initial=0)), FRONTIER)
     pairs, ends = pairs.astype(np.int32), starts.astype(np.int32)
 
     def search(part: slice) -> None:
@@ -47,20 +47,20 @@ def shortest_pairs(
 
 @device
 def _frontier(codes: Any, anchors: Any, anchor: int, members: Array, begin: int, end: int, rows: Any) -> int:
-    found, best = stack(_KEY_BATCH, np.int32), stack(_FRONTIER, np.int32)
-    for slot in range(_FRONTIER):
+    found, best = stack(_KEY_BATCH, np.int32), stack(FRONTIER, np.int32)
+    for slot in range(FRONTIER):
         best[slot] = NO_LIMIT
     for batch in range(begin, end, _KEY_BATCH):
         count = min(_KEY_BATCH, end - batch)
         keys(codes, anchors, anchor, starting_at(members, batch), count, found)
         for offset in range(count):
-            slot = _FRONTIER - 1
+            slot = FRONTIER - 1
             if found[offset] < best[slot]:
                 while slot > 0 and best[slot - 1] > found[offset]:
                     best[slot], rows[slot] = best[slot - 1], rows[slot - 1]
                     slot -= 1
                 best[slot], rows[slot] = found[offset], members[batch + offset]
-    return min(_FRONTIER, end - begin)
+    return min(FRONTIER, end - begin)
 
 
 @kernel
@@ -76,8 +76,8 @@ def _search(
     largest: int,
     stop: Array,
 ) -> None:
-    frontiers = stack(_FRONTIER, np.int32), stack(_FRONTIER, np.int32)
-    counts, found = stack(2, np.int64), stack(_FRONTIER, np.int32)
+    frontiers = stack(FRONTIER, np.int32), stack(FRONTIER, np.int32)
+    counts, found = stack(2, np.int64), stack(FRONTIER, np.int32)
     for search in range(len(ends)):
         best = NO_LIMIT
         for _ in range(moves):

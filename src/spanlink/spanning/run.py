@@ -18,12 +18,19 @@ class Run:
     """
 
     def __init__(
-        self, space: Space, workers: Workers, min_samples: int = 1, seed: int | None = 0, ceiling: float = np.inf
+        self,
+        space: Space,
+        workers: Workers,
+        min_samples: int = 1,
+        seed: int | None = 0,
+        ceiling: float = np.inf,
+        counts: Array | None = None,
     ) -> None:
-        if min_samples > space.n_rows:
+        counts = space.counts if counts is None else counts
+        if min_samples > counts.sum():
             raise ValueError(f"min_samples is {min_samples}, but X has only {space.n_rows} rows")
         self.space, self.workers, self.min_samples = space, workers, min_samples
-        self.forest = new_forest(space.counts, min_samples)
+        self.forest = new_forest(counts, min_samples)
         self.rng = np.random.default_rng(seed)
         self.demand = Demand(ceiling=ceiling)
         self._order: tuple[Edges, LeafOrder] | None = None

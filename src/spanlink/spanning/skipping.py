@@ -32,8 +32,11 @@ class Skipper:
         self._sizes = groups[:, 1] - groups[:, 0]
         self._centres = group_centres(codes, layout.members, groups)
 
-    def rectangles(self, group: int, columns: Array, starts: Array) -> Iterator[Rectangles]:
-        """All that may matter among the pairs of some consecutive columns of a group with the rows before them."""
+    def rectangles(self, group: int, columns: Array, starts: Array, row_end: int) -> Iterator[Rectangles]:
+        """All that may matter among the pairs of some consecutive columns of a group with the rows before them.
+
+        Rows from ``row_end`` on may be left out.
+        """
         codes, largest = self._codes, int(self._sizes[: group + 1].max())
         line = codes.coder.from_bytes(np.zeros((1, codes.bytes.shape[1])))
         query = (line.record, line.table.view(np.int8)[0], float(codes.coder.largest))
@@ -43,7 +46,7 @@ class Skipper:
             np.empty(len(columns) + _LIST_ROOM, np.int32),
         )
         bounds, is_near = np.zeros((_STAIRS * group + 1, 2), np.int64), np.arange(group + 1) == group
-        left = group
+        left = min(group, int(np.searchsorted(self._groups[:, 0], min(starts[-1], row_end))))
         while left:
             pairing = (self._groups, self._centres, group, left, int(columns[0]))
             lists = (rows, chosen, bounds)
@@ -51,8 +54,8 @@ class Skipper:
             kept = chosen[: bounds[count, 1]]
             yield Rectangles(rows, columns[kept], starts[kept], bounds[: count + 1], _KEY_WORK * key_count)
         near = ranges(self._groups[: group + 1][is_near, 0], self._sizes[: group + 1][is_near])
-        loose = self._loose[: np.searchsorted(self._loose, columns[0])]
-        yield Rectangles.single(np.sort(np.concatenate([loose, near], dtype=np.int32)), columns, starts)
+        rest = np.concatenate([self._loose[: np.searchsorted(self._loose, columns[0])], near], dtype=np.int32)
+        yield Rectangles.single(np.sort(rest[rest < row_end]), columns, starts)
 
 
 @summing

@@ -39,6 +39,7 @@ class _Job:
     codes: Codes
     order: LeafOrder  # of code rows
     is_fitted: bool = False  # whether the codes were fitted to just these rows
+    split: int = 0  # if above 0, only pairs across this position matter
     later: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))  # groups that become jobs
     stop: Array = field(init=False)
     unfinished: int = 0  # the length of the part of the order that the scans did not finish
@@ -69,7 +70,13 @@ def verify(
 
     Returns the height from which cuts up to the ceiling are proven: the floor, unless the budget ran out.
     """
-    return _Verifier(run, floor, ceiling, budget).verify(codes, advice)
+    job = _Job(codes, run.orders([codes.points])[0], is_fitted=True)
+    return _Verifier(run, floor, ceiling, budget).verify(job, advice)
+
+
+def verify_across(run: Run, codes: Codes, order: LeafOrder, split: int) -> None:
+    """Find at least the violating pairs that cross a position in an order of the code rows, up to the run's ceiling."""
+    _Verifier(run, 0.0, run.demand.ceiling, math.inf).verify(_Job(codes, order, is_fitted=True, split=split), "")
 
 
 class _Verifier:
@@ -77,12 +84,11 @@ class _Verifier:
         self._run, self._floor, self._ceiling, self._budget = run, floor, ceiling, budget
         self._room = scan_room(run)
 
-    def verify(self, codes: Codes, advice: str) -> float:
-        run = self._run
-        pairs = len(codes) * (len(codes) - 1) / 2
+    def verify(self, job: _Job, advice: str) -> float:
+        run, jobs = self._run, [job]
+        pairs = math.comb(len(job.codes), 2)
         self._counts_work = self._budget < pairs
         run.workers.progress.stage("verifying", min(pairs, self._budget), advice)
-        jobs = [_Job(codes, run.orders([codes.points])[0], is_fitted=True)]
         while jobs and self._budget > 0:
             jobs = self._round(sorted(jobs, key=lambda job: -job.height))
         return max([self._floor, *(job.height for job in jobs)])
@@ -108,14 +114,17 @@ class _Verifier:
             run.workers.progress.advance(outcome.work if self._counts_work else unit.pairs)
             if outcome.is_complete:
                 unit.job.unfinished = unit.end
-            for job in jobs if self._budget <= 0 else () if outcome.is_complete else (unit.job,):
-                job.stop[0] = 1
+            else:
+                unit.job.stop[0] = 1
+            if self._budget <= 0:
+                for job in jobs:
+                    job.stop[0] = 1
 
         left = [
             _Job(job.codes, job.order.part(start, stop))
             for job in jobs
             for start, stop in job.later
-            if start >= job.unfinished
+            if stop > job.unfinished
         ]
         stale = [job for job in jobs if job.unfinished > 1]
         rows = [job.order.leaves[: job.unfinished] for job in stale]
@@ -138,16 +147,19 @@ class _Verifier:
         scanner = Scanner(run.space, job.codes, job.order, self._ceiling, job.stop)
         positions = np.arange(count, dtype=np.int32)
         starts = job.order.cluster_starts(self._floor)
+        starts[: job.split], row_end = 0, job.split or count
 
         groups, loose = job.later, positions
         if job.codes.coder.linear and (count >= LEAST_GROUPED or clumps):
             groups = find_groups(job.order, clumps)
             sizes = groups[:, 1] - groups[:, 0]
-            job.later = groups[_is_for_later(job.order, groups, clumps)]
-            for start, stop in job.later:
-                starts[start:stop] = starts[start]
+            job.later = groups[_is_for_later(job.order, groups, clumps) & (job.split == 0)]
             loose = np.delete(positions, ranges(groups[:, 0], sizes))
             skipper = Skipper(job.codes, scanner.order, groups, loose)
+        elif clumps and not job.split and clumps != [(0, count)]:
+            job.later = np.array(clumps)
+        for start, stop in job.later:
+            starts[start:stop] = starts[start]
 
         width = min(-(-max(count // _LEAST_UNITS, _LEAST_PAIRS // count) // PANEL) * PANEL, _MOST_COLUMNS)
         wanted = loose[starts[loose] > 0][::-1]
@@ -166,9 +178,9 @@ class _Verifier:
         for number, (_, group, columns) in enumerate(plan, 1):
             if job.stop[0]:
                 return
-            parts: Iterable[Rectangles] = [Rectangles.single(positions, columns, starts[columns])]
+            parts: Iterable[Rectangles] = [Rectangles.single(positions[:row_end], columns, starts[columns])]
             if group >= 0:
-                parts = skipper.rectangles(group, columns, starts[columns])
+                parts = skipper.rectangles(group, columns, starts[columns], row_end)
             end = plan[number][0] if number < len(plan) else 0
             yield _Unit(job, scanner, parts, len(columns), end, int(starts[columns].sum()))
 

@@ -27,13 +27,16 @@ class LeafOrder(NamedTuple):
             first = places.min()
             slots = np.full(places.max() + 1 - first, -1, np.int32)
             slots[places - first] = np.arange(len(subset), dtype=np.int32)
-            gaps = self.gaps[first : first + len(slots)].copy()
-            gaps[0] = np.inf
-            if len(slots) > len(subset):
-                kept = np.flatnonzero(slots >= 0)
-                slots, gaps = slots[kept], np.maximum.reduceat(gaps, np.append(0, kept[:-1] + 1))
-            orders.append(LeafOrder(slots, gaps))
+            kept = np.flatnonzero(slots >= 0)
+            orders.append(LeafOrder(slots[kept], self.gaps_among(first + kept)))
         return orders
+
+    def gaps_among(self, positions: Array) -> Array:
+        """The gaps of the order that only some ascending positions form."""
+        gaps = self.gaps[positions[0] : positions[-1] + 1]
+        if len(gaps) > len(positions):
+            gaps = np.maximum.reduceat(gaps, np.append(0, positions[:-1] + 1 - positions[0]))
+        return np.append(np.inf, gaps[1:])
 
     def part(self, start: int, stop: int) -> "LeafOrder":
         return LeafOrder(self.leaves[start:stop], np.append(np.inf, self.gaps[start + 1 : stop]))
@@ -46,11 +49,13 @@ class LeafOrder(NamedTuple):
 
     def cophenetic(self, first: Array, second: Array) -> Array:
         """The heights at which pairs of different leaves join."""
-        positions, previous = self.positions(), self.previous()
-        earlier, later = (
-            np.minimum(positions[first], positions[second]),
-            np.maximum(positions[first], positions[second]),
-        )
+        positions = self.positions()
+        first, second = positions[first], positions[second]
+        return self.between(np.minimum(first, second), np.maximum(first, second), self.previous())
+
+    def between(self, earlier: Array, later: Array, previous: Array) -> Array:
+        """The same for pairs of positions."""
+        later = later.copy()
         waiting = np.arange(len(later))
         while len(waiting := waiting[previous[later[waiting]] > earlier[waiting]]):
             later[waiting] = previous[later[waiting]]

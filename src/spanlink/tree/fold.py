@@ -58,6 +58,10 @@ class Forest:
         """The height at which each point's own copies merge."""
         return np.zeros(self.size)
 
+    def known(self) -> Edges:
+        """True distances from which another forest learns all that this one knows."""
+        return self.edges
+
     def _flush(self) -> None:
         if self._waiting:
             waiting, self._waiting, self._waiting_count = self._waiting, [], 0

@@ -33,6 +33,12 @@ class ReachabilityForest(Forest):
         self._flush()
         return self._cores
 
+    def known(self) -> Edges:
+        ends = self.edges.ends
+        points, slots = np.nonzero(self._neighbours >= 0)
+        listed = Edges(np.column_stack([points, self._neighbours[points, slots]]), self._distances[points, slots])
+        return Edges.join([Edges(ends, self._lengths), listed])
+
     def _fold(self, waiting: list[Edges]) -> Edges:
         offered = Edges.join(waiting)
         waiting.clear()

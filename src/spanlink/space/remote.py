@@ -1,0 +1,138 @@
+"""A space whose rows are a Dask array. This process holds only a few numbers for each row; tasks hold blocks of rows."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import dask
+import numpy as np
+
+from spanlink.kernels.buckets import buckets
+from spanlink.kernels.compile import Array
+from spanlink.kernels.workers import Workers, spans
+from spanlink.space.codes import Codes
+from spanlink.space.inputs import open_space
+from spanlink.space.metrics import find_metric
+from spanlink.space.space import Space
+from spanlink.space.validation import RowError, check_shape
+
+_LEAST_BLOCKS = 8  # so that no task, which takes two, comes near to holding all rows
+_LEAST_BLOCK_ROWS = 64
+_BLOCKS_PER_WORKER = 16  # that must fit in its memory: a task holds two, their copy, codes and edges, beside its inputs
+_LOCAL_METRICS = ("hamming", "allelic", "precomputed")  # each reads a whole column, or the whole table, at once
+
+
+def task(function: Any, *arguments: Any) -> Any:
+    """A Dask task. Its arguments are not hashed for a name, which would take longer than many tasks do."""
+    return dask.delayed(function, pure=False)(*arguments)
+
+
+def shared(value: Any) -> Any:
+    """A value that enters the graph once, however many tasks take it."""
+    return dask.delayed(value, pure=False, traverse=False)
+
+
+class RemoteSpace(Space):
+    """It has a space's numbering of points, and ``gather`` in place of its rows."""
+
+    def __init__(self, X: Any, metric: Any, options: dict[str, Any], workers: Workers) -> None:
+        self.metric, self.definition, self._threads = find_metric(metric, options), (metric, options), workers.threads
+        if self.metric.name in _LOCAL_METRICS:
+            raise ValueError(f"metric {self.metric.name!r} does not run on Dask; pass X.compute()")
+        X = X.to_dask_array(lengths=True) if hasattr(X, "to_dask_array") else X
+        X = X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X
+        check_shape(X.shape)
+        self.n_rows, self.width = X.shape
+        rows = _block_bytes() // (self.width * X.dtype.itemsize)
+        self.block_rows = max(min(rows, -(-self.n_rows // _LEAST_BLOCKS)), _LEAST_BLOCK_ROWS)
+        X = X.rechunk((self.block_rows, -1))
+        self._chunks = list(X.to_delayed().ravel())
+
+        workers.progress.stage("reading", 1)
+        firsts = range(0, self.n_rows, self.block_rows)
+        hashes = (
+            task(_hashes, chunk, self.definition, first) for chunk, first in zip(self._chunks, firsts, strict=True)
+        )
+        self.hashes = np.concatenate(self.compute(hashes))
+        self._collapses = True
+        self._collapse(None if callable(metric) else self.n_rows, workers)
+
+    def compute(self, tasks: Iterable[Any]) -> tuple[Any, ...]:
+        """Run tasks on the user's client, or on local threads."""
+        # Graphs carry row numbers. Scattering those would lose them with a worker.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            return dask.compute(*tasks, **({} if _client() else {"num_workers": self._threads}))
+
+    def gather(self, point_lists: list[Array]) -> list[Any]:
+        """A task for each list of points, that gives their rows in that order."""
+        return self._gather_rows([self.source[points] for points in point_lists])
+
+    def distances(self, ends: Array, workers: Workers, other: Space | None = None) -> Array:
+        blocks = self.gather([ends[part].ravel() for part in spans(len(ends), self.block_rows // 2)])
+        return np.concatenate([np.empty(0), *self.compute(task(_lengths, rows, self.definition) for rows in blocks)])
+
+    def check(self) -> None:
+        """Each task has checked its own distances."""
+
+    def encode(self, *arguments: Any, **keywords: Any) -> Codes:
+        raise ValueError('on a Dask array, only algorithm="exact", "approximate" and verify run; pass X.compute()')
+
+    def _gather_rows(self, row_lists: list[Array]) -> list[Any]:
+        by_chunk = [buckets(rows // self.block_rows, len(self._chunks)) for rows in row_lists]
+        pieces: list[list[Any]] = [[] for _ in row_lists]
+        for number, chunk in enumerate(self._chunks):
+            for rows, (items, starts), own in zip(row_lists, by_chunk, pieces, strict=True):
+                if starts[number] < starts[number + 1]:
+                    wanted = rows[items[starts[number] : starts[number + 1]]] - number * self.block_rows
+                    own.append(task(_pick, chunk, wanted))
+        return [task(_assemble, own, places.items) for own, places in zip(pieces, by_chunk, strict=True)]
+
+    def _same(self, rows: Array, others: Array) -> Array:
+        pairs = np.column_stack([rows, others])
+        blocks = self._gather_rows([pairs[part].ravel() for part in spans(len(pairs), self.block_rows // 2)])
+        return np.concatenate(self.compute(task(_are_equal, block) for block in blocks))
+
+
+def block_space(rows: Array, definition: tuple[Any, dict[str, Any]], workers: Workers) -> Space:
+    """In a task: a space in which point p is row p."""
+    return open_space(rows, *definition, workers, collapse=False)
+
+
+def _client() -> Any:
+    return getattr(dask.base.get_scheduler(), "__self__", None)
+
+
+def _block_bytes() -> int:
+    """Half of Dask's own chunk size, or less on workers with little memory."""
+    size = dask.utils.parse_bytes(dask.config.get("array.chunk-size", "128MiB")) // 2
+    workers = _client().scheduler_info(n_workers=-1)["workers"].values() if _client() else ()
+    limits = [worker["memory_limit"] // worker["nthreads"] for worker in workers if worker["memory_limit"]]
+    return min([size, *(limit // _BLOCKS_PER_WORKER for limit in limits)])
+
+
+def _hashes(rows: Array, definition: Any, first_row: int) -> Array:
+    with Workers(1) as workers:
+        try:
+            return block_space(rows, definition, workers).hashes
+        except RowError as error:
+            raise RowError(error.template, [first_row + row for row in error.rows]) from None
+
+
+def _lengths(rows: Array, definition: Any) -> Array:
+    with Workers(1) as workers:
+        return block_space(rows, definition, workers).distances(np.arange(len(rows)).reshape(-1, 2), workers)
+
+
+def _are_equal(rows: Array) -> Array:
+    return (rows[::2] == rows[1::2]).all(axis=1)
+
+
+def _pick(chunk: Array, rows: Array) -> Array:
+    return np.asarray(chunk).take(rows, axis=0)
+
+
+def _assemble(pieces: list[Array], places: Array) -> Array:
+    rows, done = np.empty((len(places), pieces[0].shape[1]), pieces[0].dtype), 0
+    for piece in pieces:
+        rows[places[done : done + len(piece)]] = piece
+        done += len(piece)
+    return rows

@@ -1,0 +1,97 @@
+"""Fits on Dask arrays: on local threads, and on a cluster of worker processes on loopback."""
+
+import os
+import signal
+
+import dask
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster, WorkerPlugin
+from reference import SHAPES, assert_exact_tree, blobs, distances, reachability
+
+import spanlink
+
+pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**settings) as cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("columns", "metric", "min_samples"), [(20, "euclidean", 1), (3, "cosine", 4)])
+def test_the_local_scheduler_gives_the_exact_tree(shape, columns, metric, min_samples):
+    X = SHAPES[shape](np.random.default_rng(0), 900, columns)
+    tree = spanlink.fit(da.from_array(X, chunks=(70, 2)), metric, min_samples=min_samples)
+    assert_exact_tree(tree, reachability(distances(X, metric), min_samples), 1e-12 * (metric == "cosine"))
+    assert tree.checksum == spanlink.fit(X, metric).checksum
+
+
+@pytest.mark.parametrize("rows", [1, 2, 65])
+def test_few_rows(rows):
+    X = np.random.default_rng(1).normal(size=(rows, 20))
+    assert_exact_tree(spanlink.fit(da.from_array(X)), distances(X))
+
+
+def test_a_data_frame_from_parquet(tmp_path):
+    import dask.dataframe as dd
+
+    X = np.random.default_rng(2).normal(size=(500, 4))
+    dd.from_pandas(pd.DataFrame(X, columns=list("abcd")), 3).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    for rows in (frame, frame.values):
+        np.testing.assert_allclose(spanlink.linkage(rows), spanlink.linkage(X), rtol=1e-12)
+
+
+def test_errors_name_the_cause():
+    X = np.random.default_rng(3).normal(size=(900, 5))
+    with pytest.raises(ValueError, match="on a Dask array"):
+        spanlink.fit(da.from_array(X), algorithm="hnsw-mst")
+    X[777, 3] = np.nan
+    with pytest.raises(ValueError, match="row 777, column 3"):
+        spanlink.fit(da.from_array(X))
+
+
+@pytest.mark.parametrize("min_samples", [1, 5])
+def test_a_cluster_gives_the_local_heights_and_a_true_proof(client, min_samples):
+    X = blobs(np.random.default_rng(4), 12_000, 24, 25, 0.2)
+    rows, local = da.from_array(X, chunks=(5000, -1)), spanlink.fit(X, min_samples=min_samples)
+    with dask.config.set(scheduler=client):
+        exact = spanlink.fit(rows, min_samples=min_samples)
+        rough = spanlink.fit(rows, algorithm="approximate", effort=0.15, min_samples=min_samples)
+        forest = spanlink.fit(rows, min_samples=min_samples, max_distance=local.heights[6000])
+        np.testing.assert_array_equal(rough.verify(rows).heights, local.heights)
+    np.testing.assert_array_equal(exact.heights, local.heights)
+    np.testing.assert_array_equal(forest.heights, local.heights[local.heights <= forest.max_distance])
+    assert 0 < rough.exact_above < local.heights[-1]
+    np.testing.assert_array_equal(rough.cut(distance=rough.exact_above), local.cut(distance=rough.exact_above))
+    assert spanlink.cophenetic_correlation(rough, local) > 0.999
+
+
+class KillOnce(WorkerPlugin):
+    """The first worker to finish a verification task dies, with all that it holds."""
+
+    def __init__(self, marker):
+        self.marker = marker
+
+    def transition(self, key, start, finish, **details):
+        if str(key).startswith("_verify") and finish == "memory":
+            try:
+                self.marker.touch(exist_ok=False)
+            except FileExistsError:
+                return
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_killed_worker_changes_nothing(client, tmp_path):
+    rows = da.from_array(np.random.default_rng(5).integers(3, size=(6000, 24)))
+    client.register_plugin(KillOnce(tmp_path / "killed"), name="kill")
+    with dask.config.set(scheduler=client):
+        disturbed = spanlink.linkage(rows)
+    assert (tmp_path / "killed").exists()
+    assert disturbed.tobytes() == spanlink.linkage(rows).tobytes()
