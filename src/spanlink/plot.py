@@ -69,7 +69,7 @@ def dendrogram(tree: Fitted, ax: Any, merged: int | None, cut: float | None, max
     ax.set_xticks(range(len(leaves)), names, rotation=90, fontsize="x-small", parse_math=False, usetex=False)
     ax.tick_params(axis="x", length=0)
     ax.set(xlim=(-1, len(leaves)), ylim=(0, top))
-    ax.set_xlabel(_what_is_folded(tree, stems, heights))
+    ax.set_xlabel(_what_is_folded(tree, stems, heights), fontsize="small")
     if merged is not None:
         ax.axhline(level, color=_INK, linestyle="--", linewidth=0.8, label=f"cut: {size - merged:,} clusters")
     return _finish(tree, ax, "y")

@@ -9,16 +9,16 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from spanlink.api import fit
 from spanlink.arguments import whole_number
-from spanlink.estimators.rows import FittedRows, closest_of_distances
+from spanlink.estimators.rows import ON_CATEGORIES, FittedRows, closest_of_distances
 from spanlink.hierarchy import Hierarchy
 from spanlink.kernels.compile import Array
 from spanlink.space.inputs import split_options
+from spanlink.space.metrics import ALIASES
 from spanlink.space.validation import as_rows
 from spanlink.tree.cuts import NOISE
 
 _EXACT = ("auto", "brute", "kd_tree", "ball_tree")  # scikit-learn's algorithms
-_ON_CATEGORIES = ("hamming", "allelic")
-_ON_SPARSE = ("euclidean", "l2", "cosine", "jaccard", "precomputed")
+_ON_SPARSE = ("euclidean", "cosine", "jaccard", "precomputed")
 
 
 class TreeClusterer(ClusterMixin, BaseEstimator):
@@ -47,24 +47,34 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = self.metric in _ON_SPARSE
-        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.allow_nan = self.metric == "allelic"
+        tags.input_tags.sparse = self._metric_name in _ON_SPARSE
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self._metric_name == "precomputed"
+        tags.input_tags.allow_nan = self._metric_name == "allelic"
         return tags
+
+    @property
+    def _metric_name(self) -> str | None:
+        return ALIASES.get(self.metric.lower(), self.metric.lower()) if isinstance(self.metric, str) else None
 
     def _checked(self, X: Any, reset: bool = True, copy: bool = False) -> Any:
         """Masked and non-finite values are left to ``as_rows`` and the space, whose errors say where they are."""
         if np.ma.is_masked(X):
             as_rows(X)
-        dtype = None if self.metric in _ON_CATEGORIES else "numeric"
-        return validate_data(self, X, reset=reset, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, copy=copy)
+        are_labels = self._metric_name in ON_CATEGORIES
+        checks = {"accept_sparse": "csr", "dtype": None if are_labels else "numeric", "ensure_all_finite": False}
+        # In a frame of labels, each column keeps its own type.
+        X = validate_data(self, X, reset=reset, skip_check_array=are_labels and hasattr(X, "iloc"), **checks)
+        return X.copy() if copy else X
 
-    def _keywords(self) -> dict[str, Any]:
+    def _keywords(self, min_samples: int = 1) -> dict[str, Any]:
         """Those of ``fit``, but for the metric's."""
         algorithm = "exact" if self.algorithm in _EXACT else self.algorithm
         seed = self.random_state
         seed = int(seed.randint(2**31 - 1)) if isinstance(seed, np.random.RandomState) else seed
-        return {"algorithm": algorithm, "random_state": seed, "n_jobs": self.n_jobs, **(self.algorithm_params or {})}
+        own = {"min_samples": min_samples, "ids": None, "random_state": seed, "n_jobs": self.n_jobs}
+        if taken := own.keys() & (self.algorithm_params or {}):
+            raise ValueError(f"algorithm_params has {min(taken)!r}, which is not an option of any algorithm")
+        return {"algorithm": algorithm, **own, **(self.algorithm_params or {})}
 
     def _metric_options(self) -> dict[str, Any]:
         options, others = split_options(self.metric_params or {})
@@ -73,11 +83,18 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
         return options
 
     def _fit_tree(self, X: Any, min_samples: int) -> Hierarchy:
-        return fit(X, self.metric, min_samples=min_samples, **self._metric_options(), **self._keywords())
+        return fit(X, self.metric, **self._metric_options(), **self._keywords(min_samples))
 
-    def _keep(self, X: Any, tree: Hierarchy) -> None:
+    def _keep(self, X: Any, tree: Hierarchy, checksum: str | None = None) -> None:
+        """``checksum`` is that of X, if the tree was fitted on something else."""
         self.tree_ = tree
-        self._rows = None if self.metric == "precomputed" else FittedRows(X, self.metric, tree)
+        rows = FittedRows(X, self.metric, self._metric_options(), checksum or tree.checksum)
+        self._rows = None if self._metric_name == "precomputed" else rows
+
+
+def clusters_below(tree: Hierarchy, height: float) -> int:
+    """How many clusters there are when links of this height or more are cut, as scikit-learn cuts them."""
+    return tree.n_rows - (tree.merges_at(distance=math.nextafter(height, 0)) if height else 0)
 
 
 def within_rows(name: str, value: Any, X: Any) -> int:

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from spanlink.arguments import real_number, whole_number
-from spanlink.estimators.base import TreeClusterer, within_rows
+from spanlink.estimators.base import TreeClusterer, clusters_below, within_rows
 from spanlink.estimators.rows import FittedRows
 from spanlink.kernels.buckets import buckets
 from spanlink.kernels.compile import Array
@@ -94,9 +94,9 @@ class HDBSCAN(TreeClusterer):
             raise ValueError(f"spanlink does not scale distances, so alpha must be 1; got {self.alpha!r}")
         if self.store_centers not in (None, "centroid", "medoid", "both"):
             raise ValueError(f'store_centers must be None, "centroid", "medoid" or "both"; got {self.store_centers!r}')
-        if self.store_centers and self.metric == "precomputed":
+        if self.store_centers and self._metric_name == "precomputed":
             raise ValueError('store_centers needs the rows, so it cannot be used with metric="precomputed"')
-        X = self._checked(X, copy=self.copy is True and self.metric != "precomputed")
+        X = self._checked(X, copy=self.copy is True and self._metric_name != "precomputed")
         min_samples = within_rows("min_samples", least if self.min_samples is None else self.min_samples, X)
         self._keep(X, self._fit_tree(X, min_samples))
         found = details(self.tree_.condensed(least), selection)
@@ -104,14 +104,14 @@ class HDBSCAN(TreeClusterer):
         if self._rows is not None and self.store_centers in ("centroid", "both"):
             self.centroids_ = self._centroids(X)
         if self._rows is not None and self.store_centers in ("medoid", "both"):
-            self.medoids_ = X[self._medoids(self._rows)]
+            self.medoids_ = (X if sparse.issparse(X) else np.asarray(X))[self._medoids(self._rows)]
         return self
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Array:
         """DBSCAN's clusters without their border rows. As in scikit-learn, a link of just ``cut_distance`` is cut."""
         check_is_fitted(self, "tree_")
-        merged = int(np.searchsorted(self.tree_.heights, real_number("cut_distance", cut_distance)))
-        return self.tree_.cut(self.tree_.n_rows - merged, min_cluster_size=min_cluster_size)
+        count = clusters_below(self.tree_, real_number("cut_distance", cut_distance))
+        return self.tree_.cut(count, min_cluster_size=min_cluster_size)
 
     def _centroids(self, X: Any) -> Array:
         rows = np.flatnonzero(self.labels_ != NOISE)
@@ -124,7 +124,7 @@ class HDBSCAN(TreeClusterer):
         members, starts = buckets(self.labels_, self.labels_.max() + 1)
         medoids = np.empty(len(starts) - 1, np.int64)
         with Workers(self.n_jobs) as workers:
-            space = fitted.space(fitted.data, workers)
+            space = fitted.space(workers)
             for label in range(len(medoids)):
                 rows = members[starts[label] : starts[label + 1]]
                 points, firsts, copies = np.unique(space.point_of[rows], return_index=True, return_inverse=True)

@@ -1,37 +1,35 @@
 """The rows that an estimator was fitted on, kept to place new ones."""
 
-from dataclasses import replace
+import copy
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from spanlink.fitted import outcome
-from spanlink.hierarchy import Hierarchy
 from spanlink.index.closest import Closest, ClosestIndex
+from spanlink.kernels.compile import Array
 from spanlink.kernels.workers import Workers
 from spanlink.space.duplicates import checksum
 from spanlink.space.inputs import open_space
 from spanlink.space.space import Space
-from spanlink.spanning.insertion import insert
-from spanlink.spanning.run import Run
-from spanlink.tree.fold import Edges
+from spanlink.space.validation import block_rows
+
+ON_CATEGORIES = ("hamming", "allelic")
 
 
 class FittedRows:
-    """Refers to the caller's array, so that a fit copies nothing. The tree's checksum shows if it has changed since."""
+    """Refers to the caller's array, so that a fit copies nothing. Its checksum shows if it has changed since."""
 
-    def __init__(self, data: Any, metric: Any, tree: Hierarchy) -> None:
-        self.data, self.metric, self.tree = data, metric, tree
+    def __init__(self, data: Any, metric: Any, options: dict[str, Any], checksum: str) -> None:
+        self.data, self._metric, self._options, self._checksum = data, metric, options, checksum
         self._index: ClosestIndex | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_index": None}  # it holds addresses
 
-    def space(self, data: Any, workers: Workers) -> Space:
-        """Of some data that starts with the fitted rows."""
-        space = open_space(data, self.metric, self.tree.metric_options, workers)
-        if checksum(space.hashes[: self.tree.n_rows]) != self.tree.checksum:
+    def space(self, workers: Workers) -> Space:
+        space = open_space(self.data, self._metric, self._options, workers)
+        if space.checksum != self._checksum:
             raise ValueError("the array that was fitted has been changed since; fit again, on a copy of it")
         return space
 
@@ -39,28 +37,42 @@ class FittedRows:
         with Workers(n_jobs) as workers:
             if self._index is None:
                 # The index is not checked again, so it needs rows that stay as they are.
-                is_fixed = not sparse.issparse(self.data) and not self.data.flags.writeable
-                data = self.data if is_fixed else self.data.copy()
-                self._index, self.data = ClosestIndex(self.space(data, workers), workers), data
-            return self._index.search(X, workers)
+                if not isinstance(self.data, np.ndarray) or self.data.flags.writeable:
+                    self.data = copy.deepcopy(self.data)
+                self._index = ClosestIndex(self.space(workers), workers)
+            return self._index.search(self._alike(X), workers)
 
     def followed_by(self, X: Any, workers: Workers) -> tuple[Any, Space]:
-        """All the rows, and their space."""
-        if sparse.issparse(self.data) or sparse.issparse(X):
-            data = sparse.vstack([sparse.csr_array(self.data), sparse.csr_array(X)], format="csr")
+        """All the rows in a new array, and their space."""
+        X = self._alike(X)
+        # Alone first, so that an error counts rows as the caller does.
+        metric = open_space(X, self._metric, self._options, workers).metric
+        if sparse.issparse(X):
+            data = sparse.vstack([self.data, X], format="csr")
         else:
-            are_alike = (self.data.dtype.kind in "biuf") == (X.dtype.kind in "biuf")
-            data = np.concatenate([self.data, X], dtype=None if are_alike else object)
-        return data, self.space(data, workers)
+            data = _stacked(self.data, X, metric.name in ON_CATEGORIES, workers)
+        space = open_space(data, self._metric, self._options, workers)
+        if checksum(space.hashes[: self.data.shape[0]]) != self._checksum:
+            self.space(workers)  # new categories change the old rows' hashes too, so only this can tell
+        return data, space
 
-    def extended(self, space: Space, workers: Workers, seed: int | None) -> Hierarchy:
-        """The tree, with the rest of that space's rows inserted."""
-        tree = self.tree
-        run = Run(space, workers, 1, seed, tree.max_distance)
-        run.forest.add(Edges(space.point_of[tree.edges], tree.heights))
-        insert(run, int(space.point_of[: tree.n_rows].max()) + 1)
-        edges = outcome(run, tree.exact_above, tree.exact_below, tree.max_distance)
-        return replace(tree, **edges, n_rows=space.n_rows, checksum=space.checksum)
+    def _alike(self, X: Any) -> Any:
+        if sparse.issparse(self.data):
+            return sparse.csr_array(X)
+        return X.toarray() if sparse.issparse(X) else X
+
+
+def _stacked(first: Any, second: Any, are_labels: bool, workers: Workers) -> Array:
+    """Labels of different types become objects: as floats, long hashes would lose their last digits."""
+    old, new = (
+        part.to_numpy(dtype=object) if hasattr(part, "iloc") and part.dtypes.nunique() > 1 else np.asarray(part)
+        for part in (first, second)
+    )
+    dtype = object if are_labels and old.dtype.kind != new.dtype.kind else np.result_type(old, new)
+    data = np.empty((len(old) + len(new), old.shape[1]), dtype)
+    workers.each_block(lambda rows: np.copyto(data[rows], old[rows]), len(old), 4 * block_rows(old.shape[1]))
+    data[len(old) :] = new
+    return data
 
 
 def closest_of_distances(X: Any) -> Closest:

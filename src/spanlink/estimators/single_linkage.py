@@ -1,6 +1,8 @@
 """Single linkage as an estimator."""
 
+import copy
 import math
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,14 +11,19 @@ from sklearn.utils.validation import check_memory
 
 from spanlink.api import fit
 from spanlink.arguments import real_number
-from spanlink.estimators.base import TreeClusterer, within_rows
+from spanlink.estimators.base import TreeClusterer, clusters_below, within_rows
+from spanlink.fitted import outcome
 from spanlink.hierarchy import Hierarchy
 from spanlink.kernels.compile import Array
 from spanlink.kernels.workers import Workers
 from spanlink.space.inputs import open_space
+from spanlink.space.space import Space
+from spanlink.spanning.insertion import insert
+from spanlink.spanning.run import Run
 from spanlink.tree.dendrogram import merges
+from spanlink.tree.fold import Edges
 
-# An insertion passes over new x all pairs twice, and a fit over half of all x all once, skipping what it can.
+# An insertion compares all of new x all pairs; a fit, half of all x all, of which it can often skip most.
 _REFIT_SHARE = 1 / 8
 
 
@@ -85,32 +92,32 @@ class SingleLinkage(TreeClusterer):
         X = self._checked(X)
         self._check_level(X)
         build = check_memory(self.memory).cache(fit)
+        checksum = None
         if self.connectivity is None:
             tree = build(X, self.metric, **self._metric_options(), **self._keywords())
         else:
-            tree = build(self._graph(X), "precomputed", **self._keywords())
+            graph, checksum = self._graph(X)
+            tree = build(graph, "precomputed", **self._keywords())
         self._next_label = 0
         self._label(tree, np.empty(0, np.int64))
-        self._keep(X, tree)
+        self._keep(X, tree, checksum)
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows after the fitted ones. What was exact stays exact, and the clusters keep their labels."""
-        if self.metric == "precomputed" or self.connectivity is not None:
+        if self._metric_name == "precomputed" or self.connectivity is not None:
             raise ValueError('partial_fit needs rows, and works with neither metric="precomputed" nor connectivity')
         fitted = getattr(self, "_rows", None)
         if fitted is None:
-            return self.fit(X.copy() if hasattr(X, "copy") else X)  # callers often refill one buffer
+            return self.fit(copy.deepcopy(X))  # callers often refill one buffer
         X = self._checked(X, reset=False)
         with Workers(self.n_jobs) as workers:
-            # Alone first, so that an error counts rows as the caller does.
-            open_space(X, fitted.metric, fitted.tree.metric_options, workers)
             data, space = fitted.followed_by(X, workers)
             self._check_level(data)
             if X.shape[0] > _REFIT_SHARE * data.shape[0]:
                 tree = self._fit_tree(data, 1)
             else:
-                tree = fitted.extended(space, workers, self._keywords()["random_state"])
+                tree = _extended(self.tree_, space, workers, self._keywords()["random_state"])
         self._label(tree, self.labels_)
         self._keep(data, tree)
         return self
@@ -127,15 +134,15 @@ class SingleLinkage(TreeClusterer):
 
     def _label(self, tree: Hierarchy, previous: Array) -> None:
         reach = math.inf if self.distance_threshold is None else self.distance_threshold
-        count = self.n_clusters or tree.n_rows - int(np.searchsorted(tree.heights, reach))
+        count = self.n_clusters or clusters_below(tree, reach)
         self.labels_ = tree.cut(count, previous=previous, next_label=self._next_label)
         self.merged_ = tree.merged(previous, self.labels_)
         self._reach, self._next_label = reach, max(self._next_label, int(self.labels_.max()) + 1)
         self.n_clusters_, self.n_leaves_, self.n_connected_components_ = count, tree.n_rows, tree.n_components
         self.children_, self.distances_ = np.sort(merges(tree.edges, tree.n_rows)[0]), tree.heights.copy()
 
-    def _graph(self, X: Any) -> Any:
-        """The distances of the pairs that ``connectivity`` marks."""
+    def _graph(self, X: Any) -> tuple[Any, str]:
+        """The distances of the pairs that ``connectivity`` marks, and the checksum of X."""
         marks = sparse.csr_array(self.connectivity(X) if callable(self.connectivity) else self.connectivity)
         if marks.shape != (X.shape[0], X.shape[0]):
             raise ValueError(f"connectivity has shape {marks.shape}, but X has {X.shape[0]:,} rows")
@@ -143,4 +150,14 @@ class SingleLinkage(TreeClusterer):
         with Workers(self.n_jobs) as workers:
             space = open_space(X, self.metric, self._metric_options(), workers)
             lengths = space.distances(space.point_of[pairs], workers)
-        return sparse.csr_array((lengths, tuple(pairs.T)), shape=marks.shape)
+        return sparse.csr_array((lengths, tuple(pairs.T)), shape=marks.shape), space.checksum
+
+
+def _extended(tree: Hierarchy, space: Space, workers: Workers, seed: int | None) -> Hierarchy:
+    """A tree over a space's first rows, with the rest inserted."""
+    run = Run(space, workers, 1, seed, tree.max_distance)
+    run.forest.add(Edges(space.point_of[tree.edges], tree.heights))
+    insert(run, int(space.point_of[: tree.n_rows].max()) + 1)
+    space.check()
+    edges = outcome(run, tree.exact_above, tree.exact_below, tree.max_distance)
+    return replace(tree, **edges, n_rows=space.n_rows, checksum=space.checksum)

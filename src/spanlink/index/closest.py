@@ -48,6 +48,7 @@ class ClosestIndex:
 
         panels_each = min(_TASK_PANELS, -(-len(new) // (PANEL * workers.threads)))
         workers.each(search, spans(len(new), panels_each * PANEL))
+        new.check()
         return Closest(self._space.source[points][new.point_of], lengths[new.point_of])
 
 

@@ -13,12 +13,13 @@ from spanlink.index.nearest import Nearest
 from spanlink.kernels.compile import Array
 from spanlink.kernels.workers import spans
 from spanlink.space.codes import Codes
+from spanlink.spanning.boruvka import boruvka
 from spanlink.spanning.run import Run
 from spanlink.spanning.scan import Outcome, Rectangles, Scanner
 from spanlink.spanning.verify import scan_room
 
 _NEIGHBOURS = 4  # codes misjudge the order of the nearest few
-_MANY = 4096  # new points. Fewer do not repay the matrix product that narrows or rotates every point's code.
+_MANY = 4096  # new points. Fewer repay neither a k-d tree nor the matrix product that narrows every point's code.
 # The draft sees one old point in so many. That leaves the scan about as many closer pairs to find for each new point.
 _THINNING = 16
 _BATCH, _STRETCH = 2048, 2**14  # a unit of work: so many new points, against so many positions of the leaf order
@@ -27,7 +28,7 @@ _BATCH, _STRETCH = 2048, 2**14  # a unit of work: so many new points, against so
 def insert(run: Run, first_new: int) -> None:
     """The run's forest holds the tree of the points before ``first_new``."""
     old, new = np.split(np.arange(len(run.space), dtype=np.int32), [first_new])
-    if not len(new):
+    if not len(new) or (len(new) >= _MANY and boruvka(run)):
         return
     run.demand = replace(run.demand, pairs_per_row=len(new) if len(new) >= _MANY else 0)
     codes = run.encode()

@@ -1,0 +1,32 @@
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+def output(monkeypatch, capsys, script, *arguments):
+    monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
+    runpy.run_path(str(EXAMPLES / script), run_name="__main__")
+    return capsys.readouterr().out.splitlines()
+
+
+def test_topics_finds_every_subject(monkeypatch, capsys):
+    lines = output(monkeypatch, capsys, "topics.py", "--topics", 5)
+    for found in (lines[1:6], lines[7:]):
+        assert sorted(line[-1] for line in found) == list("01234")
+
+
+def test_topics_reads_files(monkeypatch, capsys, tmp_path):
+    np.save(tmp_path / "rows.npy", np.repeat(np.eye(2), 30, axis=0))
+    (tmp_path / "texts.txt").write_bytes("café\r\n".encode("utf-8-sig") + "café\r\n".encode() * 29 + b"tea\r\n" * 30)
+    lines = output(monkeypatch, capsys, "topics.py", tmp_path / "rows.npy", tmp_path / "texts.txt", "--topics", 2)
+    assert sorted(line.split() for line in lines[1:3]) == [["30", "café"], ["30", "tea"]]
+
+
+def test_near_duplicates_keeps_one_of_each(monkeypatch, capsys, tmp_path):
+    assert len(output(monkeypatch, capsys, "near_duplicates.py")) == 1000
+    np.save(tmp_path / "rows.npy", [[5, 0], [4, 3], [0, -1]])
+    assert output(monkeypatch, capsys, "near_duplicates.py", tmp_path / "rows.npy", "--similarity", 0.8) == ["0", "2"]
