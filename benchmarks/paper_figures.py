@@ -50,7 +50,7 @@ def _quality(axes, results, name):
     for number, method in enumerate(METHODS):
         runs = results.where(data=name, method=method, part="grid")
         places = [degrees.index(run["max_degree"]) + 0.27 * (number - 1) for run in runs]
-        axes.scatter(places, _column(runs, "correlation"), 300, COLOURS[method], "_", label=method)
+        axes.scatter(places, _column(runs, "correlation"), 300, COLOURS[method], marker="_", label=method)
     axes.set_xticks(range(len(degrees)), degrees)
     axes.set(xlabel="max_degree (M)", ylabel=QUALITY)
     _legend(axes)
@@ -74,7 +74,12 @@ def _time(axes, results, name):
     for method in reversed(METHODS):
         runs = results.where(data=name, method=method, part="grid")
         axes.scatter(
-            _column(runs, "seconds"), _column(runs, "correlation"), 14, COLOURS[method], MARKERS[method], label=method
+            _column(runs, "seconds"),
+            _column(runs, "correlation"),
+            14,
+            COLOURS[method],
+            marker=MARKERS[method],
+            label=method,
         )
     axes.set(xlabel="seconds", ylabel=QUALITY)
     _logarithmic(axes.xaxis)
@@ -91,7 +96,7 @@ def _scaling(axes, results, name):
             axes.plot(rows, np.exp(np.polyval(line, np.log(rows))), color=COLOURS[method], linewidth=1)
             label = f"{method}: n^{line[0]:.2f}"
         if runs:
-            axes.scatter(rows, seconds, 20, COLOURS[method], MARKERS[method], label=label)
+            axes.scatter(rows, seconds, 20, COLOURS[method], marker=MARKERS[method], label=label)
     axes.set(xlabel="rows", ylabel="seconds")
     _logarithmic(axes.xaxis)
     _logarithmic(axes.yaxis)

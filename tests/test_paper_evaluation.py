@@ -19,7 +19,8 @@ def test_it_resumes_draws_and_refuses_other_data(tmp_path, monkeypatch):
     np.save(file, X)
 
     def evaluate(*options):
-        return CliRunner().invoke(paper.main, [str(file), "--results", str(tmp_path), *options]).output
+        arguments = [str(file), "--results", str(tmp_path), *options]
+        return CliRunner().invoke(paper.main, arguments, catch_exceptions=False).output
 
     assert "Stopped" in evaluate("--seconds", "0")
     assert "Complete" in evaluate()

@@ -1,33 +1,83 @@
-"""The ``spanlink`` command."""
+"""The ``spanlink`` command, and how whatever goes wrong in it reaches the user."""
 
-from pathlib import Path
+import os
+import re
+import sys
+import warnings
+from typing import Any
 
 import click
-import numpy as np
 
-import spanlink
+from spanlink import __version__
+from spanlink.cli.checks import audit, compare, verify
+from spanlink.cli.cluster import cluster
+from spanlink.cli.saved import cut, export, info, plot
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
+
+_EPILOG = """\b
+Examples:
+  spanlink cluster data.csv -k 10 -o labels.csv --tree data.tree
+  spanlink cut data.tree --distance 0.5,1,2
+  spanlink plot data.tree -o dendrogram.png
+
+\b
+Exit codes: 0 done; 1 bad data, or a file that cannot be read or written;
+2 wrong usage; 3 a failed check; 130 interrupted.
+"""
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(spanlink.__version__, prog_name="spanlink")
+def _in_options(message: str) -> str:
+    """The library names its keywords; here they are options. Quoted text, which may be the user's, stays as it is."""
+    flags = {option.name: option.opts[-1] for option in cluster.params if option.name and "_" in option.name}
+
+    def reword(match: re.Match[str]) -> str:
+        if match["keyword"] in ("metric", "algorithm", "missing"):
+            return f"--{match['keyword']} {match['value'] or ''}"
+        if match["keyword"] in flags:
+            return f"{flags[match['keyword']]} {match['value'] or ''}"
+        return {"X": "the data", "packed=True": "--packed", **flags}.get(match[0], match[0])
+
+    words = (
+        r"""(?<!\w)'[^']*'|packed=True|(?P<keyword>\w+)=(?:"(?P<value>[\w-]+)")?|(?<![\w./-])\w+(?![\w/-]|\.\w|\))"""
+    )
+    return re.sub(words, reword, message)
+
+
+def _show_warning(message: Warning | str, *place: Any) -> None:
+    click.echo(f"Warning: {_in_options(str(message))}", err=True)
+
+
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("default", UserWarning)
+                warnings.showwarning = _show_warning  # type: ignore[assignment]
+                return super().invoke(ctx)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(_INTERRUPTED)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
+            ctx.exit(_PIPE_CLOSED)
+        except ValueError as error:
+            raise click.ClickException(_in_options(str(error))) from None
+        except OSError as error:
+            raise click.ClickException(str(error)) from None
+        except MemoryError as error:
+            raise click.ClickException(f"out of memory. {error}") from None
+
+
+@click.group(
+    cls=_Program,
+    commands=[cluster, cut, info, plot, export, audit, verify, compare],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog=_EPILOG,
+)
+@click.version_option(__version__, prog_name="spanlink")
 def main() -> None:
     """Single-linkage clustering of large, high-dimensional data."""
-
-
-@main.command()
-@click.argument("data", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("-m", "--metric", default="euclidean", show_default=True)
-@click.option("-a", "--algorithm", default="exact", show_default=True)
-@click.option("-k", "--n-clusters", type=int, help="Cut into this many clusters.")
-@click.option("-d", "--distance", type=float, help="Join rows at this distance or closer.")
-def cluster(data: Path, metric: str, algorithm: str, n_clusters: int | None, distance: float | None) -> None:
-    """Build the tree of the rows in DATA, a .npy file, and print their labels."""
-    is_cut = n_clusters is not None or distance is not None
-    try:
-        tree = spanlink.fit(np.load(data, mmap_mode="r"), metric, algorithm)
-        if is_cut:
-            labels = tree.cut(n_clusters, distance=distance).tolist()
-            click.echo("\n".join(["row,cluster", *(f"{row},{label}" for row, label in enumerate(labels))]))
-    except (ValueError, OSError) as error:
-        raise click.ClickException(str(error)) from None
-    click.echo(repr(tree), err=is_cut)

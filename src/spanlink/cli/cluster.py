@@ -1,0 +1,164 @@
+"""``spanlink cluster``: from a data file to labels and a tree."""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from spanlink.api import fit
+from spanlink.cli.flat import CHOICES, Flat, flat_options, result_options, selection_options
+from spanlink.cli.options import (
+    COUNT,
+    DATA,
+    HEIGHT,
+    INPUT,
+    OUTPUT,
+    SHARE,
+    Command,
+    given,
+    reading_options,
+    request_from,
+    running_options,
+    section,
+    seed_option,
+    take,
+)
+from spanlink.cli.output import check_outputs
+from spanlink.cli.reading.files import read_data, read_ids
+from spanlink.cli.reading.request import Data
+from spanlink.cli.summary import data_facts, tree_facts
+from spanlink.hierarchy import Hierarchy
+from spanlink.space.inputs import split_options
+from spanlink.space.metrics import ALIASES, METRICS, find_metric
+from spanlink.space.validation import RowError
+from spanlink.spanning.algorithms import ALGORITHMS, find_algorithm
+
+_EXAMPLES = """\b
+Examples:
+  spanlink cluster vectors.npy -k 10 -o labels.csv --tree vectors.tree
+  spanlink cluster embeddings.parquet -m cosine --hdbscan 25 --min-samples 10
+  spanlink cluster fingerprints.npz -m jaccard --similarity 0.8
+  spanlink cluster profiles.tsv.gz -m allelic -d 5,10,20 -o codes.tsv
+  spanlink cluster big.h5 -a approximate --effort 2 --tree big.tree --json
+"""
+_FIT_OPTIONS = ("p", "packed", "max_missing", "effort", "max_degree", "ef_construction", "ef_search")
+
+
+def _metric(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    name = None if value is None else ALIASES.get(value.lower(), value.lower())
+    if name is not None and name not in METRICS:
+        raise click.BadParameter(f"{value!r} is not one of {', '.join(METRICS)}")
+    return name
+
+
+def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
+    settings = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{pair!r} is not of the form NAME=VALUE")
+        try:
+            settings[name.replace("-", "_")] = json.loads(value)
+        except json.JSONDecodeError:
+            settings[name.replace("-", "_")] = value
+    return settings
+
+
+@click.command(cls=Command, epilog=_EXAMPLES, short_help="Build the tree of a data file, and write labels.")
+@click.argument("path", metavar="DATA", type=DATA)
+@flat_options
+@result_options
+@section(
+    "Results", click.option("-t", "--tree", "tree_path", type=OUTPUT, help="Save the tree, to cut it again later.")
+)
+@section(
+    "Metric",
+    click.option(
+        "-m", "--metric", metavar="NAME", callback=_metric, help=f"{', '.join(METRICS)}. Euclidean by default."
+    ),
+    click.option("--p", type=float, help="The power, for minkowski."),
+    click.option("--packed", is_flag=True, help="Each value holds several bits, for jaccard."),
+    click.option("--missing", metavar="CODE,...", multiple=True, help="For allelic; replaces 0, -, LNF and the rest."),
+    click.option("--max-missing", type=SHARE, metavar="SHARE", help="Of a row's loci, for allelic; 0.1 by default."),
+    click.option("--min-samples", type=COUNT, default=1, metavar="N", help="Above 1, link by mutual reachability."),
+)
+@section(
+    "Algorithm",
+    click.option("-a", "--algorithm", type=click.Choice(list(ALGORITHMS)), default="exact", help="Exact by default."),
+    click.option("--max-distance", type=HEIGHT, metavar="D", help="Build only up to this height, which is faster."),
+    click.option("--effort", type=float, help="For approximate; 1 by default."),
+    click.option("--max-degree", type=COUNT, metavar="N", help="For the HNSW algorithms."),
+    click.option("--ef-construction", type=COUNT, metavar="N", help="For the HNSW algorithms."),
+    click.option("--ef-search", type=COUNT, metavar="N", help="For hnsw-hssl."),
+    click.option(
+        "--set", "settings", metavar="NAME=VALUE", multiple=True, callback=_settings, help="Any other option."
+    ),
+    seed_option,
+)
+@selection_options
+@reading_options
+@section("Reading", click.option("--ids", "ids_path", type=INPUT, help="A text file with one id for each row."))
+@running_options
+def cluster(
+    path: Path,
+    tree_path: Path | None,
+    ids_path: Path | None,
+    metric: str | None,
+    missing: tuple[str, ...],
+    algorithm: str,
+    settings: dict[str, Any],
+    **values: Any,
+) -> None:
+    """Build the single-linkage tree of the rows in DATA, and write their cluster labels.
+
+    DATA is a .npy, .npz, HDF5, Parquet, CSV or TSV file, or - for text on stdin. Text may be gzipped.
+    """
+    flat = take(Flat, values)
+    codes = [code for text in missing for code in text.split(",")] or None
+    request = request_from(values, metric, codes)
+    options = given(missing=codes, **{name: values.pop(name) for name in _FIT_OPTIONS}) | settings
+    metric_options, algorithm_options = split_options(options)
+    find_algorithm(algorithm, algorithm_options)
+    if metric is not None:
+        find_metric(metric, metric_options)
+    if tree_path is not None and str(tree_path) == "-":
+        raise click.UsageError("--tree takes a file's name")
+    check_outputs([tree_path, flat.output], [path, ids_path, flat.previous])
+
+    data = read_data(path, request)
+    if ids_path is not None:
+        data.ids, data.id_column = read_ids(ids_path, request.encoding), str(ids_path)
+    if metric is None and data.metric is not None:
+        data.notes.append(f"the file asks for the {data.metric} metric")
+    metric = metric or data.metric or "euclidean"
+    if data.rows.ndim == 2 and data.rows.shape[0]:
+        flat.check(_unlinked(data.rows.shape[0], metric, values["max_distance"]))
+    with placing_rows(data):
+        tree = fit(data.rows, metric, algorithm, ids=data.ids, **values, **options)
+    if tree_path is not None:
+        tree.save(tree_path)  # first, so that a cut that fails does not cost the fit
+    flat.report(tree, data_facts(data) | tree_facts(tree))
+    if not (flat.levels or flat.as_json or tree_path):
+        click.echo(f"\nFor labels, add {CHOICES}. To save the tree, add --tree FILE.", err=True)
+
+
+def _unlinked(count: int, metric: str, max_distance: float | None) -> Hierarchy:
+    """A tree without edges, on which to try the cuts before the long work."""
+    ceiling = math.inf if max_distance is None else max_distance
+    return Hierarchy(np.empty((0, 2), np.int64), np.empty(0), count, metric, 1, "", "", 0.0, ceiling, ceiling)
+
+
+@contextmanager
+def placing_rows(data: Data) -> Iterator[None]:
+    """Add to the library's complaint about some rows where the first of them stands in the file."""
+    try:
+        yield
+    except RowError as error:
+        if data.place is None:
+            raise
+        raise ValueError(f"{data.place(int(error.rows[0]))}: {error}") from None

@@ -1,0 +1,207 @@
+"""Flat clusterings: their options, and the table of labels that ``cluster`` and ``cut`` write."""
+
+import csv
+import gzip
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from spanlink.cli.options import COUNT, HEIGHT, INPUT, OUTPUT, SHARE, given, json_option, section
+from spanlink.cli.output import Table, extension, is_stdout, write_table
+from spanlink.cli.reading.files import blaming
+from spanlink.cli.reading.request import BadFile
+from spanlink.cli.summary import Facts, label_facts, show
+from spanlink.hierarchy import Hierarchy
+from spanlink.kernels.compile import Array
+
+CHOICES = "--n-clusters, --distance, --similarity, --hdbscan or --genie"
+_CUTS = ("n_clusters", "distance", "similarity")
+_SELECTION = ("cluster_selection_method", "cluster_selection_epsilon", "max_cluster_size", "allow_single_cluster")
+# The options that only some kinds of clustering take.
+_NEEDS = {
+    "min_cluster_size": _CUTS,
+    "previous": _CUTS,
+    "assign_noise": (*_CUTS, "hdbscan"),
+    "gini_threshold": ("genie",),
+    **dict.fromkeys((*_SELECTION, "scores"), ("hdbscan",)),
+}
+
+
+def _levels(*names: str, kind: click.ParamType, metavar: str, help: str) -> Any:
+    """An option that may be repeated, and may hold a comma-separated list."""
+
+    def parse(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ...]) -> tuple[Any, ...]:
+        return tuple(dict.fromkeys(kind.convert(item, parameter, ctx) for text in lists for item in text.split(",")))
+
+    return click.option(*names, multiple=True, callback=parse, metavar=f"{metavar},...", help=help)
+
+
+selection_options = section(
+    "HDBSCAN",
+    click.option(
+        "--cluster-selection-method", type=click.Choice(["eom", "leaf"]), help="Stablest (default) or finest."
+    ),
+    click.option("--cluster-selection-epsilon", type=HEIGHT, metavar="D", help="Split no cluster below this height."),
+    click.option("--max-cluster-size", type=COUNT, metavar="N", help="Choose no larger cluster."),
+    click.option("--allow-single-cluster", is_flag=True, help="All rows may form one cluster."),
+)
+
+flat_options = section(
+    "Clusters (each value gives a column of labels)",
+    _levels("-k", "--n-clusters", kind=COUNT, metavar="K", help="Cut into this many clusters."),
+    _levels("-d", "--distance", kind=HEIGHT, metavar="D", help="Join rows at this distance or less."),
+    _levels("-s", "--similarity", kind=click.FloatRange(-1, 1), metavar="S", help="Join rows this similar or more."),
+    _levels("--hdbscan", kind=click.IntRange(min=2), metavar="SIZE", help="HDBSCAN's clusters of at least this size."),
+    _levels("--genie", kind=COUNT, metavar="K", help="This many clusters of more even size, by Genie."),
+    click.option("--min-cluster-size", type=COUNT, metavar="N", help="Smaller clusters of a cut become noise, -1."),
+    click.option("--assign-noise", is_flag=True, help="Give each noise row the cluster that it joins first."),
+    click.option("--previous", type=INPUT, help="Keep the cluster numbers in this earlier output of the same cuts."),
+    click.option("--gini-threshold", type=SHARE, metavar="G", help="Genie's; lower is more even. 0.3 by default."),
+)
+
+result_options = section(
+    "Results",
+    click.option("-o", "--output", type=OUTPUT, help="The labels, as .csv, .tsv, .parquet or .npy; stdout by default."),
+    click.option("--scores", is_flag=True, help="Add HDBSCAN's probabilities and outlier scores."),
+    click.option("--per-cluster", is_flag=True, help="Write a line for each cluster, not for each row."),
+    json_option,
+)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True)
+class Flat:
+    """The clusterings that a command was asked for, and where they go."""
+
+    n_clusters: tuple[int, ...]
+    distance: tuple[float, ...]
+    similarity: tuple[float, ...]
+    hdbscan: tuple[int, ...]
+    genie: tuple[int, ...]
+    min_cluster_size: int | None
+    assign_noise: bool
+    previous: Path | None
+    gini_threshold: float | None
+    cluster_selection_method: str | None
+    cluster_selection_epsilon: float | None
+    max_cluster_size: int | None
+    allow_single_cluster: bool
+    output: Path | None
+    scores: bool
+    per_cluster: bool
+    as_json: bool
+
+    def __post_init__(self) -> None:
+        for name in self._given(*_NEEDS):
+            if not any(getattr(self, kind) for kind in _NEEDS[name]):
+                raise click.UsageError(f"{_flag(name)} goes with {' or '.join(map(_flag, _NEEDS[name]))}")
+        if self.per_cluster and (len(self.levels) != 1 or self.scores):
+            raise click.UsageError("--per-cluster takes exactly one clustering, and no --scores")
+        if self.output is not None and not self.levels:
+            raise click.UsageError(f"--output takes labels, so choose them with {CHOICES}; --tree saves the tree")
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        return given(**{name: getattr(self, name) for name in names})
+
+    @property
+    def levels(self) -> dict[str, tuple[str, Any]]:
+        """The kind and the value of each clustering, by a name such as distance_5."""
+        kinds = (*_CUTS, "hdbscan", "genie")
+        return {f"{kind}_{value}".removesuffix(".0"): (kind, value) for kind in kinds for value in getattr(self, kind)}
+
+    def check(self, tree: Hierarchy) -> None:
+        """Refuse the cuts that a tree of these settings cannot give. Its edges do not matter."""
+        for kind, value in self.levels.values():
+            if kind in ("distance", "similarity"):
+                tree.merges_at(**{kind: value})
+            elif kind != "hdbscan" and value > tree.n_rows:
+                raise click.ClickException(f"{_flag(kind)} is {value:,}, but there are only {tree.n_rows:,} rows")
+
+    def report(self, tree: Hierarchy, facts: Facts) -> None:
+        """Write the labels, and show the summary wherever they are not."""
+        if not self.levels:
+            show(facts, self.as_json)
+            return
+        table: Table = {"row": np.arange(tree.n_rows)} if tree.ids is None else {"id": tree.ids}
+        facts = facts | {"clusterings": {}}
+        for name, columns, more in self._clusterings(tree):
+            table |= columns
+            facts["clusterings"][name] = more
+        if self.per_cluster:
+            table = _per_cluster(tree, table["cluster"])
+        if self.as_json and is_stdout(self.output):
+            facts["labels"] = {name: column.tolist() for name, column in table.items()}
+        else:
+            write_table(table, self.output)
+        show(facts, self.as_json, on_stderr=is_stdout(self.output))
+
+    def _clusterings(self, tree: Hierarchy) -> Iterator[tuple[str, Table, Facts]]:
+        is_single = len(self.levels) == 1
+        earlier = None if self.previous is None else _Earlier(self.previous, tree)
+        for name, (kind, value) in self.levels.items():
+            heading, prefix = ("cluster", "") if is_single else (name, f"{name}_")
+            scores: Table = {}
+            more: Facts = {}
+            if kind == "genie":
+                labels = tree.genie(value, **self._given("gini_threshold"))
+            elif kind == "hdbscan":
+                found = tree.hdbscan_details(value, **self._given(*_SELECTION, "assign_noise"))
+                labels = found.labels
+                if self.scores:
+                    scores = {
+                        f"{prefix}probability": found.probabilities,
+                        f"{prefix}outlier_score": found.outlier_scores,
+                    }
+            else:
+                keywords = {kind: value, **self._given("min_cluster_size", "assign_noise")}
+                if earlier is not None:
+                    keywords["previous"], keywords["next_label"] = earlier.labels(name, heading)
+                labels = tree.cut(**keywords)
+                if earlier is not None:
+                    more["merged"] = tree.merged(keywords["previous"], labels)
+            yield name, {heading: labels, **scores}, label_facts(labels) | more
+
+
+def _per_cluster(tree: Hierarchy, labels: Array) -> Table:
+    table = tree.summary(labels)
+    if tree.ids is not None:
+        table["representative"] = tree.ids[table["representative"]]
+    return {"cluster": table.pop("label"), **table}
+
+
+class _Earlier:
+    """Labels that this command wrote before. Rows are matched by id, or by number if the tree has no ids."""
+
+    def __init__(self, path: Path, tree: Hierarchy) -> None:
+        self._path, self._count = path, tree.n_rows
+        key, names = ("row", map(str, range(tree.n_rows))) if tree.ids is None else ("id", tree.ids.tolist())
+        position = {name: row for row, name in enumerate(names)}
+        opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+        with blaming(path), opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+            reader = csv.DictReader(file, delimiter="\t" if extension(path) in (".tsv", ".tab") else ",", restval="")
+            self._lines, self._headings = list(reader), reader.fieldnames or []
+            if key not in self._headings:
+                raise BadFile(f"there is no column {key!r}; --previous takes the CSV or TSV that spanlink wrote")
+            if len(position) < tree.n_rows:
+                raise BadFile("its rows cannot be matched, as the tree's ids repeat")
+            self._rows = np.array([position.get(line[key], -1) for line in self._lines], np.int64)
+            if not (self._rows >= 0).any():
+                raise BadFile("none of its rows is in the tree")
+
+    def labels(self, *headings: str) -> tuple[Array, int]:
+        """Each row's earlier label or -1, and the first number that no earlier row had, present or not."""
+        with blaming(self._path):
+            heading = next((name for name in headings if name in self._headings), None)
+            if heading is None:
+                raise BadFile(f"there is no column {headings[-1]!r}; --previous needs the same cuts as before")
+            earlier = np.array([int(line[heading]) for line in self._lines], np.int64)
+        labels = np.full(self._count, -1)
+        labels[self._rows[self._rows >= 0]] = earlier[self._rows >= 0]
+        return labels, int(earlier.max()) + 1

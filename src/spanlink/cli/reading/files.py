@@ -1,0 +1,76 @@
+"""Picks the reader by a file's extension. Each imports its library only when it is used."""
+
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from spanlink.cli.reading.arrays import read_hdf5, read_npy, read_npz
+from spanlink.cli.reading.request import BadFile, Data, Request
+
+_ARRAYS = {".npy": read_npy, ".npz": read_npz, ".h5": read_hdf5, ".hdf5": read_hdf5, ".hdf": read_hdf5}
+_PARQUET = (".parquet", ".pq")
+_OTHER_PROGRAMS = (".xlsx", ".xls", ".ods", ".zip", ".pkl", ".pickle", ".pt", ".mat", ".json", ".jsonl", ".feather")
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turn whatever goes wrong in reading a file into one message that starts with its name."""
+    try:
+        yield
+    except BadFile as error:
+        raise click.ClickException(f"{path}: {error}") from None
+    except (ValueError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise click.ClickException(f"{path} cannot be read: {error}") from None
+
+
+def read_data(path: Path, request: Request) -> Data:
+    suffix = path.suffix.lower()
+    with blaming(path):
+        if suffix in _OTHER_PROGRAMS:
+            raise BadFile(f"{suffix} files are not supported; save the data as CSV, Parquet, .npy, .npz or HDF5")
+        if path.is_file() and not path.stat().st_size:
+            raise BadFile("the file is empty")
+        if path.is_file() and _is_tree(path):
+            raise BadFile("this is a saved tree, not data; use spanlink cut, plot, export or info on it")
+        if suffix in _ARRAYS:
+            return _ARRAYS[suffix](path, request)
+        if request.dataset is not None:
+            raise BadFile("--dataset is for .npz and HDF5 files; pick a table's columns with --columns")
+        if suffix in _PARQUET:
+            from spanlink.cli.reading.parquet import read_parquet
+
+            return read_parquet(path, request)
+        from spanlink.cli.reading.text import read_text
+
+        return read_text(_rereadable(path), request)
+
+
+def _is_tree(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return "heights.bin" in archive.namelist()
+    except zipfile.BadZipFile:
+        return False
+
+
+def _rereadable(path: Path) -> Path:
+    """The path itself, or for a pipe a private copy that lasts as long as the command."""
+    if str(path) != "-" and path.is_file():
+        return path
+    copy = Path(click.get_current_context().with_resource(tempfile.TemporaryDirectory())) / "input"
+    with copy.open("wb") as target, sys.stdin.buffer if str(path) == "-" else path.open("rb") as source:
+        shutil.copyfileobj(source, target)
+    return copy
+
+
+def read_ids(path: Path, encoding: str) -> list[str]:
+    """One id a line."""
+    with blaming(path):
+        return path.read_text(encoding).removeprefix("\ufeff").rstrip("\n").split("\n")

@@ -1,0 +1,145 @@
+"""The commands that need only a saved tree: cut, info, export and plot."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from spanlink.cli.flat import CHOICES, Flat, flat_options, result_options, selection_options
+from spanlink.cli.options import COUNT, HEIGHT, INPUT, OUTPUT, Command, given, json_option, take
+from spanlink.cli.output import check_outputs, extension, is_stdout, opened, write_table
+from spanlink.cli.summary import show, tree_facts
+from spanlink.storage import load
+
+tree_argument = click.argument("path", metavar="TREE", type=INPUT)
+
+_FORMATS = {
+    ".nwk": "newick",
+    ".newick": "newick",
+    ".tre": "newick",
+    ".tree": "newick",
+    ".npy": "linkage",
+    ".npz": "sparse",
+}
+
+
+@click.command(
+    cls=Command,
+    short_help="Write labels from a saved tree.",
+    epilog="""\b
+Examples:
+  spanlink cut data.tree -k 10
+  spanlink cut profiles.tree -d 5,10,20 --previous old.tsv -o new.tsv
+  spanlink cut data.tree --hdbscan 25 --scores -o labels.parquet
+""",
+)
+@tree_argument
+@flat_options
+@result_options
+@selection_options
+def cut(path: Path, **values: Any) -> None:
+    """Write cluster labels from TREE, which `spanlink cluster --tree` saved."""
+    if not any(values[kind] for kind in ("n_clusters", "distance", "similarity", "hdbscan", "genie")):
+        raise click.UsageError(f"choose the clusters with {CHOICES}")
+    flat = take(Flat, values)
+    check_outputs([flat.output], [path, flat.previous])
+    tree = load(path)
+    flat.check(tree)
+    flat.report(tree, tree_facts(tree))
+
+
+@click.command(cls=Command, short_help="Describe a saved tree.", epilog="Example: spanlink info data.tree --json")
+@tree_argument
+@json_option
+def info(path: Path, as_json: bool) -> None:
+    """Describe TREE: its metric, its heights, and how far it is proven exact."""
+    show(tree_facts(load(path)), as_json)
+
+
+@click.command(
+    cls=Command,
+    short_help="Write a saved tree for other programs.",
+    epilog="""\b
+Examples:
+  spanlink export data.tree -o edges.csv
+  spanlink export data.tree -o tree.nwk
+  spanlink export data.tree -o linkage.npy
+  spanlink export data.tree --format newick | gzip > tree.nwk.gz
+""",
+)
+@tree_argument
+@click.option("-o", "--output", type=OUTPUT, help="Stdout by default.")
+@click.option(
+    "-f",
+    "--format",
+    "kind",
+    type=click.Choice(["edges", "linkage", "newick", "sparse"]),
+    help="By default newick for .nwk, linkage for .npy, sparse for .npz, and else edges.",
+)
+def export(path: Path, output: Path | None, kind: str | None) -> None:
+    """Write TREE as a table of edges, SciPy's linkage matrix, Newick text or a SciPy sparse matrix."""
+    kind = kind or _FORMATS.get(extension(output), "edges")
+    if kind == "sparse" and is_stdout(output):
+        raise click.UsageError("a sparse matrix is no text; name a .npz file with --output")
+    check_outputs([output], [path])
+    tree = load(path)
+    if kind == "edges":
+        write_table(tree.to_table(), output)
+    elif kind == "linkage":
+        left, right, height, size = tree.linkage.T
+        left, right, size = (column.astype(np.int64) for column in (left, right, size))
+        write_table({"left": left, "right": right, "height": height, "size": size}, output)
+    elif kind == "newick":
+        with opened(output) as file:
+            file.write(tree.to_newick().encode())
+    else:
+        from scipy.sparse import save_npz
+
+        with opened(output) as file:
+            save_npz(file, tree.to_sparse())
+    if not tree.is_exact:  # none of these formats can say so
+        click.echo(f"The tree is {tree.guarantee}.", err=True)
+
+
+@click.command(
+    cls=Command,
+    short_help="Draw a saved tree.",
+    epilog="""\b
+Examples:
+  spanlink plot data.tree -k 10 -o dendrogram.png
+  spanlink plot data.tree --hdbscan 25 -o condensed.svg
+  spanlink plot data.tree --counts -o counts.pdf
+""",
+)
+@tree_argument
+@click.option("-o", "--output", type=OUTPUT, required=True, help="The picture: .png, .svg, .pdf and others.")
+@click.option("-k", "--n-clusters", type=COUNT, metavar="K", help="Colour a cut into this many clusters.")
+@click.option("-d", "--distance", type=HEIGHT, metavar="D", help="Colour a cut at this distance.")
+@click.option("-s", "--similarity", type=click.FloatRange(-1, 1), metavar="S", help="Colour a cut at this similarity.")
+@click.option("--max-leaves", type=COUNT, metavar="N", help="Fold the dendrogram to this many branches; 48 by default.")
+@click.option("--hdbscan", type=click.IntRange(min=2), metavar="SIZE", help="Draw HDBSCAN's condensed tree instead.")
+@click.option("--counts", is_flag=True, help="Draw the number of clusters at each height instead.")
+@selection_options
+def plot(path: Path, output: Path, hdbscan: int | None, counts: bool, **values: Any) -> None:
+    """Draw TREE's dendrogram, its condensed tree, or its number of clusters at each height."""
+    dendrogram = given(**{name: values.pop(name) for name in ("n_clusters", "distance", "similarity", "max_leaves")})
+    selection = given(**values)
+    if bool(dendrogram) + bool(hdbscan or selection) + counts > 1 or (selection and not hdbscan):
+        raise click.UsageError("one picture shows the dendrogram, or --hdbscan with its options, or --counts")
+    check_outputs([output], [path])
+    try:
+        from matplotlib.figure import Figure
+    except ImportError:
+        raise click.ClickException("plots need matplotlib: pip install 'spanlink[plot]'") from None
+    tree = load(path)
+    figure = Figure(figsize=(10, 6), dpi=150, layout="constrained")
+    ax = figure.subplots()
+    if hdbscan:
+        tree.plot_condensed(hdbscan, ax, **selection)
+    elif counts:
+        tree.plot_cluster_counts(ax)
+    else:
+        tree.plot(ax, **dendrogram)
+    with opened(output) as file:
+        figure.savefig(file, format=extension(output)[1:] or "png")

@@ -1,0 +1,88 @@
+"""The summary: one set of facts, as JSON or in words."""
+
+from typing import Any
+
+import click
+import numpy as np
+
+from spanlink.cli.output import echo_json
+from spanlink.cli.reading.names import listed
+from spanlink.cli.reading.request import Data
+from spanlink.hierarchy import Hierarchy
+from spanlink.kernels.compile import Array
+
+Facts = dict[str, Any]
+
+_TREE_FIELDS = ("n_rows", "metric", "metric_options", "algorithm", "min_samples", "max_distance", "n_components")
+_PROOF_FIELDS = ("guarantee", "is_exact", "exact_above", "exact_below")
+_QUANTILES = {"least": 0, "lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75, "greatest": 1}
+
+
+def data_facts(data: Data) -> Facts:
+    return {
+        "n_columns": data.rows.shape[1] if data.rows.ndim == 2 else None,
+        "columns": data.columns,
+        "id_column": data.id_column,
+        "left_out": data.left_out,
+        "notes": data.notes,
+    }
+
+
+def tree_facts(tree: Hierarchy) -> Facts:
+    heights = tree.heights
+    quantiles = {name: float(heights[int(at * (len(heights) - 1))]) for name, at in _QUANTILES.items() if len(heights)}
+    facts = {name: getattr(tree, name) for name in (*_TREE_FIELDS, *_PROOF_FIELDS)}
+    facts["is_exact"] = bool(tree.is_exact)
+    return facts | {"has_ids": tree.ids is not None, "total_weight": float(heights.sum()), "heights": quantiles}
+
+
+def label_facts(labels: Array) -> Facts:
+    sizes = np.unique(labels[labels >= 0], return_counts=True)[1]
+    return {
+        "n_clusters": len(sizes),
+        "largest": int(sizes.max(initial=0)),
+        "singletons": int((sizes == 1).sum()),
+        "noise": int((labels < 0).sum()),
+    }
+
+
+def show(facts: Facts, as_json: bool, on_stderr: bool = False) -> None:
+    if as_json:
+        echo_json(facts)
+        return
+    lines = _lines(facts)
+    width = max(len(title) for title, _ in lines)
+    click.echo("\n".join(f"{title:<{width}}  {_printable(text)}" for title, text in lines), err=on_stderr)
+
+
+def _printable(text: str) -> str:
+    """A file's own text must not steer the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def _lines(facts: Facts) -> list[tuple[str, str]]:
+    lines = [("rows", f"{facts['n_rows']:,}")]
+    if facts.get("n_columns"):
+        names = f": {listed(facts['columns'])}" if facts["columns"] else ""
+        lines.append(("columns", f"{facts['n_columns']:,}{names}"))
+    if facts.get("id_column") or facts["has_ids"]:
+        lines.append(("ids", facts.get("id_column") or "saved with the tree"))
+    if facts.get("left_out"):
+        lines.append(("left out", listed(facts["left_out"], 20)))
+    lines += [("note", note) for note in facts.get("notes", [])]
+
+    settings = facts["metric_options"] | ({"min_samples": facts["min_samples"]} if facts["min_samples"] > 1 else {})
+    words = [f"{name} {listed(value) if isinstance(value, list) else value}" for name, value in settings.items()]
+    lines += [("metric", "; ".join([facts["metric"], *words])), ("algorithm", facts["algorithm"])]
+    forest = f"; a forest of {facts['n_components']:,} components" if facts["n_components"] > 1 else ""
+    lines.append(("tree", facts["guarantee"] + forest))
+    if heights := facts["heights"]:
+        spread = "{least:.6g} to {greatest:.6g}; quartiles {lower_quartile:.6g}, {median:.6g}, {upper_quartile:.6g}"
+        lines.append(("heights", f"{spread.format(**heights)}; total {facts['total_weight']:.10g}"))
+    for name, found in facts.get("clusterings", {}).items():
+        text = "{n_clusters:,} clusters; largest {largest:,}; singletons {singletons:,}; noise {noise:,}"
+        lines.append((name, text.format(**found)))
+        if found.get("merged"):
+            joins = [f"{' + '.join(map(str, earlier))} -> {label}" for label, earlier in found["merged"].items()]
+            lines.append(("  merged", listed(joins)))
+    return lines
