@@ -66,6 +66,7 @@ def main(files, ef_search, n_recorded, repeats, **settings):
         exact = spanlink.fit(X)
         with Workers() as workers:
             methods = {"faiss": partial(faiss_tree, X, open_space(X, "euclidean", {}, workers), **settings)}
+        faiss_links(X[:WARM_UP_ROWS], **settings)
         for name, options in variants.items():
             spanlink.fit(X[:WARM_UP_ROWS], **options, **settings)
             methods[name] = partial(spanlink.fit, X, **options, **settings)

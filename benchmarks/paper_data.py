@@ -2,7 +2,11 @@
 
 import json
 
+import click
 import numpy as np
+
+from spanlink.cli.reading.files import read_data
+from spanlink.cli.reading.request import Request
 
 METHODS = ("hnsw-mst", "hnsw-kruskal", "hnsw-hssl")
 BASELINES = ("vptree-hssl", "scipy")
@@ -12,7 +16,11 @@ _SIZES, _SIZE_RANGE = 6, 7  # on MNIST, from 10,000 to 70,000 rows
 
 
 def read_rows(file):
-    return np.load(file)
+    """From any file that the spanlink command reads, into memory, so that no method pays for the disk."""
+    data = read_data(file, Request())
+    if data.left_out:
+        click.echo(f"{file.name}: left out {', '.join(data.left_out)}", err=True)
+    return np.array(data.rows, order="C")
 
 
 def sample_sizes(rows):
