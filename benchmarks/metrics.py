@@ -51,7 +51,7 @@ def dense_task(task, rows, peer_names):
     few = X[:3000]
     peers = {
         "scipy": lambda X: linkage(pdist(X, metric, **options), "single"),
-        "fastcluster": lambda X: fastcluster.linkage_vector(X, "single", metric, options.get("p")),
+        "fastcluster": lambda X: fastcluster.linkage_vector(X, "single", metric.replace("shev", "chev"), options.get("p")),
     }
     if metric == "precomputed":
         X, few, peers = pdist(X[:, :16]), pdist(few), {"scipy": linkage, "fastcluster": fastcluster.single}
