@@ -114,8 +114,9 @@ def allele(value: Any) -> str:
     return (numbered[1] or "") + numbered[2] if numbered else value.strip()
 
 
-def allelic(missing: Any = MISSING, max_missing: float = 0.1) -> Metric:
+def allelic(missing: Any = None, max_missing: float = 0.1) -> Metric:
     share = real_number("max_missing", max_missing, 0, 1)
+    missing = MISSING if missing is None else missing
     several = isinstance(missing, Iterable) and not isinstance(missing, str | bytes)
     codes = list(dict.fromkeys(map(allele, missing if several else [missing])))
     absent = dict.fromkeys(["", *codes], 0)

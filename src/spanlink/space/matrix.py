@@ -26,6 +26,7 @@ class PrecomputedSpace(Space):
 
 def refuse_distance(value: float, row: int, column: int) -> None:
     advice = "; leave such pairs out of a sparse matrix" if value == math.inf else ""
+    advice = "; if that is only rounding, clip X at 0" if value < 0 else advice
     raise RowError(f"the distance of {{rows}} is {value}, but must be finite and not negative{advice}", [row, column])
 
 
@@ -67,7 +68,7 @@ class MatrixSpace(PrecomputedSpace):
 
     def _check_square(self, rows: slice) -> None:
         diagonal = np.abs(self.data.diagonal()[rows].astype(np.float64))
-        noise = _TOLERANCE * float(self.data[rows.start].max())
+        noise = _TOLERANCE * float(self.later(0).max(initial=0))
         if not (diagonal <= noise).all():
             row = rows.start + np.argmin(diagonal <= noise)
             message = f"X gives {{rows}} a distance of {self.data[row, row]} from itself; it must hold distances"
