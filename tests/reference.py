@@ -60,6 +60,7 @@ SHAPES = {
     "ties": lambda rng, n, d: rng.integers(1, 4, size=(n, d)).astype(float),
     "duplicates": lambda rng, n, d: rng.normal(size=(n // 4 + 1, d))[rng.integers(n // 4 + 1, size=n)],
     "clumps": lambda rng, n, d: blobs(rng, n, d, 3, 1e-6),
+    "far clusters": lambda rng, n, d: rng.normal(size=(n, d)) + 1e3 * rng.integers(3, size=(n, 1)),
     "row scales": lambda rng, n, d: rng.normal(size=(n, d)) * 10 ** rng.uniform(-6, 6, size=(n, 1)),
     "column scales": lambda rng, n, d: rng.normal(size=(n, d)) * 10 ** rng.uniform(-4, 4, size=d),
     "offset": lambda rng, n, d: rng.normal(size=(n, d)) + 1e9,

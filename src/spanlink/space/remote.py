@@ -1,4 +1,4 @@
-"""A space whose rows are a Dask array. This process holds only a few numbers for each row; tasks hold blocks of rows."""
+"""A space whose rows are a Dask array. This process holds a few numbers for each row; tasks hold blocks of rows."""
 
 from collections.abc import Iterable
 from typing import Any

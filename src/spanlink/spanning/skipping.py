@@ -15,11 +15,17 @@ from spanlink.kernels.compile import Array, device, kernel, summing
 from spanlink.kernels.memory import pointer, stack
 from spanlink.kernels.tiles import NO_LIMIT, PANEL
 from spanlink.space.codes import Codes, keys, limit, starting_at
+from spanlink.kernels.workers import spans
+from spanlink.space.space import Space
+from spanlink.space.validation import block_rows
 from spanlink.spanning.groups import group_centres
 from spanlink.spanning.scan import Layout, Rectangles
 
 _KEY_WORK = 24  # a lone key, in tile pairs
 _STAIRS, _BINS = 6, 64  # stairs double in width, so the first takes a 32nd of the columns
+# Groups that span fewer code errors than this along the line are blurred; a few pairs are measured regardless.
+_BLURRED, _FEW = 6, 2**14
+_PLACE_WORK, _ROUNDING = 256, 2.0**-48
 _LIST_ROOM = 2**16
 _KEYS_PER_CALL = 2**22
 
@@ -27,8 +33,9 @@ _KEYS_PER_CALL = 2**22
 class Skipper:
     """For linear codes in a leaf order, with (groups, 2) starts and stops."""
 
-    def __init__(self, codes: Codes, layout: Layout, groups: Array, loose: Array) -> None:
+    def __init__(self, space: Space, codes: Codes, layout: Layout, groups: Array, loose: Array) -> None:
         self._codes, self._layout, self._groups, self._loose = codes, layout, groups, loose
+        self._space = space
         self._sizes = groups[:, 1] - groups[:, 0]
         self._centres = group_centres(codes, layout.members, groups)
 
@@ -46,16 +53,50 @@ class Skipper:
             np.empty(len(columns) + _LIST_ROOM, np.int32),
         )
         bounds, is_near = np.zeros((_STAIRS * group + 1, 2), np.int64), np.arange(group + 1) == group
+        blurred = np.zeros(group)  # the threshold of each group whose gap the codes are too coarse to judge
         left = min(group, int(np.searchsorted(self._groups[:, 0], min(starts[-1], row_end))))
         while left:
             pairing = (self._groups, self._centres, group, left, int(columns[0]))
             lists = (rows, chosen, bounds)
-            left, count, key_count = _prune(codes.record, self._layout, *pairing, *query, *places, lists, is_near)
+            left, count, key_count = _prune(
+                codes.record, self._layout, *pairing, *query, *places, lists, is_near, blurred
+            )
             kept = chosen[: bounds[count, 1]]
             yield Rectangles(rows, columns[kept], starts[kept], bounds[: count + 1], _KEY_WORK * key_count)
+        for other in np.flatnonzero(blurred):
+            yield from self._finer(np.arange(*self._groups[other], dtype=np.int32), columns, starts, blurred[other])
         near = ranges(self._groups[: group + 1][is_near, 0], self._sizes[: group + 1][is_near])
         rest = np.concatenate([self._loose[: np.searchsorted(self._loose, columns[0])], near], dtype=np.int32)
         yield Rectangles.single(np.sort(rest[rest < row_end]), columns, starts)
+
+    def _finer(self, rows: Array, columns: Array, starts: Array, threshold: float) -> Iterator[Rectangles]:
+        """The same test in float64, for clusters that are tiny beside the distance between them."""
+        space = self._space
+        row_points, column_points = (self._codes.points[self._layout.members[part]] for part in (rows, columns))
+        origin, target = space.embed(np.array([row_points[0], column_points[0]]))
+        with np.errstate(all="ignore"):
+            line = (target - origin) / np.abs(target - origin).max()
+            line /= np.linalg.norm(line)
+            row_places, column_places = (_places(space, points, origin, line) for points in (row_points, column_points))
+            reach = space.metric.radius.of(threshold) * (1 + len(line) * _ROUNDING)
+            # Written so that a place past the float range keeps its pairs.
+            lows, highs = column_places[0] - column_places[1] - reach, row_places[0] + row_places[1]
+            lows, highs = np.where(np.isfinite(lows), lows, -np.inf), np.where(np.isfinite(highs), highs, np.inf)
+        order = np.argsort(lows)
+        order, work = order[lows[order] <= highs.max()], _PLACE_WORK * (len(rows) + len(columns))
+        for stair in np.split(order, PANEL << np.arange((len(order) // PANEL).bit_length())):
+            reached = rows[highs >= lows[stair].min(initial=np.inf)]
+            yield Rectangles.single(reached, columns[stair], starts[stair])._replace(work=work)
+            work = 0
+
+
+def _places(space: Space, points: Array, origin: Array, line: Array) -> Array:
+    """(2, points): each one's place along a unit vector, and a bound on the rounding of that."""
+    places = np.empty((2, len(points)))
+    for part in spans(len(points), block_rows(len(line))):
+        block = space.embed(points[part]) - origin
+        places[:, part] = block @ line, np.abs(block) @ np.abs(line) * len(line) * _ROUNDING
+    return places
 
 
 @summing
@@ -101,6 +142,7 @@ def _prune(
     column_places: Array,
     lists: Any,
     is_near: Array,
+    blurred: Array,
 ) -> tuple[int, int, int]:
     """Work back through the ``left`` earlier groups, for a while. Each is skipped, cut to a few rectangles, or near."""
     bounds, count, key_count = lists[2], 0, 0
@@ -112,14 +154,21 @@ def _prune(
             threshold, position = layout.gaps[position], layout.previous[position]
         reach = math.sqrt(2.0 * limit(codes, threshold, 2 * codes.worst_error) + 2)
         apart, length = _aim(centres[left], centres[own], largest, line_bytes)
-        is_near[left] = apart <= reach
-        if is_near[left]:
+        if apart == 0 or apart + _BLURRED * codes.worst_error <= reach:
+            is_near[left] = True
             continue
-        nearest_column = _project(codes, line, layout.members, first_column, len(column_places), column_places)[0]
-        nearest_row = _project(codes, line, layout.members, start, size, row_places)[1]
+        nearest_column, farthest_column = _project(
+            codes, line, layout.members, first_column, len(column_places), column_places
+        )
+        farthest_row, nearest_row = _project(codes, line, layout.members, start, size, row_places)
         key_count += size + len(column_places)
         reach *= length
         if nearest_column - nearest_row > reach:
+            continue
+        # Thin groups, all of whose rows are in doubt, would all pass the tiles as well.
+        thickness = max(nearest_row - farthest_row, farthest_column - nearest_column)
+        if thickness < _BLURRED * codes.worst_error * length and size * len(column_places) > _FEW:
+            blurred[left] = threshold
             continue
         count = _add_stairs(row_places[:size], start, column_places, nearest_column, nearest_row, reach, lists, count)
     return left, count, key_count

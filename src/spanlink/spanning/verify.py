@@ -155,7 +155,7 @@ class _Verifier:
             sizes = groups[:, 1] - groups[:, 0]
             job.later = groups[_is_for_later(job.order, groups, clumps) & (job.split == 0)]
             loose = np.delete(positions, ranges(groups[:, 0], sizes))
-            skipper = Skipper(job.codes, scanner.order, groups, loose)
+            skipper = Skipper(run.space, job.codes, scanner.order, groups, loose)
         elif clumps and not job.split and clumps != [(0, count)]:
             job.later = np.array(clumps)
         for start, stop in job.later:

@@ -68,7 +68,7 @@ def _near_groups(centres: Array, definition: Any) -> Array:
 def _frontiers(
     rows: Array, starts: Array, first: int, centres: Array, pairs: Array, definition: Any
 ) -> tuple[Array, Array]:
-    """The places in the flattened pairs that name this block's groups, and each one's rows nearest the other's centre."""
+    """The places in the flattened pairs that name this block's groups, and their rows nearest the other's centre."""
     sides = np.flatnonzero((first <= pairs.ravel()) & (pairs.ravel() < first + len(starts)))
     others, places = np.unique(pairs.ravel()[sides ^ 1], return_inverse=True)
     with Workers(1) as workers:
