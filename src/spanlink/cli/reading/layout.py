@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from spanlink.cli.reading.names import is_id_name, listed
 from spanlink.cli.reading.request import BadFile, Request
-from spanlink.cli.reading.sample import Column, is_blank, is_number, sample_size, whole_value
+from spanlink.cli.reading.sample import Column, is_blank, is_number, sample_size
 
 _DELIMITERS = "\t;,| "  # by preference: the later ones also turn up inside cells
 _SNIFFED_LINES = 30
@@ -176,7 +176,7 @@ def _is_header(first: Record, columns: list[Column], request: Request) -> bool:
     if request.metric == "precomputed" and not is_number(cells[0]) and cells[1:2] == columns[0].values[:1]:
         return True
     if numbers:
-        wholes = [whole_value(cell) for cell in numbers]
+        wholes = Column("", numbers).wholes
         is_count = wholes in (list(range(len(numbers))), list(range(1, len(numbers) + 1)))
         has_fractions = any(column.has_fractions for column in columns)
         if is_count and (not cells[0] or len(numbers) >= (3 if has_fractions else 8)) and not request.is_categorical:
@@ -206,8 +206,10 @@ def _could_be_headings(numbers: list[str], columns: list[Column]) -> bool:
 
 def _decimal_mark(columns: list[Column], delimiter: str) -> str:
     """A mark before exactly three digits could also part thousands, so it proves nothing."""
-    numbers = [value for column in columns if column.is_numeric for value in column.values]
-    commas, points = ([value for value in numbers if mark in value and is_number(value)] for mark in ",.")
+    cells = [value for column in columns if column.is_numeric for value in column.values]
+    if delimiter != ";" and "," not in "".join(cells):
+        return "."
+    commas, points = ([value for value in cells if mark in value and is_number(value)] for mark in ",.")
     grouped = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}").fullmatch
     if not all(map(grouped, points)):
         return "."

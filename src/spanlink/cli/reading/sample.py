@@ -3,12 +3,15 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import filterfalse, takewhile
 
-_SAMPLE_CELLS = 50_000  # looked at one by one in Python, in a few hundredths of a second
+_SAMPLE_CELLS = 20_000  # looked at one by one in Python, in a few hundredths of a second
 _BLANKS = {"", "-", "?", "na", "n/a", "nan", "null", "none", "#n/a"}
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?inf(inity)?|true|false", re.IGNORECASE)
 _PLAIN = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
 _WHOLE = re.compile(r"[-+]?\d+([.,]0*)?")
+_COUNT = re.compile(r"(\d{1,40})([.,]0*)?")
+_PADDED = re.compile(r"0\d+")
 # A number dressed for people, such as "1,200.5", "(3)", "$4" or "12 kg". It must not pass for a name.
 _DRESSED = re.compile(r"\W*\d[\d\W]*[^\d\s]{0,4}")
 _BITS = re.compile(r"[01]{32,}")  # too long to be a number
@@ -30,17 +33,12 @@ def is_plain_number(cell: str) -> bool:
     return _PLAIN.fullmatch(cell) is not None
 
 
-def whole_value(cell: str) -> int | None:
-    cell = cell.strip()
-    return int(re.split("[.,]", cell)[0]) if len(cell) < 40 and _WHOLE.fullmatch(cell) else None
-
-
 class Column:
     """A column's name and its first cells, as text. ``is_list`` says that each cell is a vector."""
 
     def __init__(self, name: str, cells: Sequence[str], is_list: bool = False) -> None:
         self.name, self.is_list = name, is_list
-        self.values = [cell.strip() for cell in cells if not is_blank(cell)]
+        self.values = [cell for cell in map(str.strip, cells) if cell.lower() not in _BLANKS]
         # What a separator at the end of each line leaves.
         self.is_padding = not (name or is_list or any(map(str.strip, cells)))
 
@@ -49,7 +47,7 @@ class Column:
 
     @cached_property
     def numbers(self) -> int:
-        return sum(map(is_number, self.values))
+        return sum(map(bool, map(_NUMBER.fullmatch, self.values)))
 
     @property
     def is_numeric(self) -> bool:
@@ -64,7 +62,7 @@ class Column:
 
     @property
     def has_digits(self) -> bool:
-        return any(character.isdigit() for value in self.values for character in value)
+        return any(map(str.isdigit, "".join(self.values)))
 
     @property
     def is_bits(self) -> bool:
@@ -73,20 +71,16 @@ class Column:
     @cached_property
     def wholes(self) -> list[int]:
         """The values if all are whole numbers that could count something, and else nothing."""
-        wholes = []
-        for value in self.values:
-            if (whole := whole_value(value)) is None or whole < 0:
-                return []
-            wholes.append(whole)
-        return wholes
+        matches = list(takewhile(bool, map(_COUNT.fullmatch, self.values)))
+        return [int(match[1]) for match in matches if match] if len(matches) == len(self.values) else []
 
-    @property
+    @cached_property
     def has_fractions(self) -> bool:
-        return self.is_numeric and any(is_number(value) and whole_value(value) is None for value in self.values)
+        return self.is_numeric and any(map(_NUMBER.fullmatch, filterfalse(_WHOLE.fullmatch, self.values)))
 
     @property
     def is_zero_padded(self) -> bool:
-        return not self.has_fractions and any(re.fullmatch(r"0\d+", value) for value in self.values)
+        return any(map(_PADDED.fullmatch, self.values)) and not self.has_fractions
 
     @cached_property
     def is_distinct(self) -> bool:
@@ -100,9 +94,9 @@ class Column:
     @property
     def is_serial(self) -> bool:
         """Whether these are whole numbers that chance would hardly leave so orderly, or so free of repeats."""
-        count = len(self.wholes)
-        if not (count and self.is_distinct):
+        if not (self.is_distinct and self.wholes):
             return False
+        count = len(self.wholes)
         # Drawn at random from a range, they would have about count² / (2 * range) equal pairs.
         surprise = count**2 / (2 * (max(self.wholes) - min(self.wholes) + 1))
         return (surprise >= 3 and len(set(self.wholes)) == count) or (count >= 8 and self.is_rising)
