@@ -155,7 +155,7 @@ def test_options_settle_what_is_ambiguous():
 
 
 def test_later_batches_are_held_to_the_same_rules(monkeypatch):
-    monkeypatch.setattr("spanlink.cli.reading.text._BLOCK_BYTES", 2**12)
+    monkeypatch.setattr("spanlink.cli.reading.text._MOST_BYTES", 2**12)
     rows = np.r_[np.random.default_rng(0).integers(5, size=(2000, 2)), [[0.1, 2**53 - 1]]]
     text = "id,x,y\n" + "".join(f"r{at},{x:.17g},{y:.17g}\n" for at, (x, y) in enumerate(rows))
     np.testing.assert_array_equal(read(text).rows, rows)
@@ -164,6 +164,15 @@ def test_later_batches_are_held_to_the_same_rules(monkeypatch):
     assert "line 2003 has 2 cells" in problem(text + "s,1\n")
     assert "--encoding" in problem(text.encode() + b"\xe9,1,2\n")
     assert "column 4 has no name" in problem(text.replace("\n", ",\n") + "s,1,2,3\n")
+
+
+@pytest.mark.parametrize("size", [1, 7, 20])
+@pytest.mark.parametrize("metric", [None, "hamming"])
+def test_pieces_may_end_anywhere(monkeypatch, size, metric):
+    monkeypatch.setattr("spanlink.cli.reading.text._MOST_BYTES", size)
+    data = read(SAVED["empty rows"].replace("a 1", '"a\n""1""\n"').replace("b,", 'b",'), metric=metric)
+    assert data.ids == ["007", "010", 'a\n"1"\n', 'b"']
+    np.testing.assert_array_equal(data.rows[:, None] == data.rows, np.array(ROWS)[:, None] == ROWS)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """The ``spanlink`` command, and how whatever goes wrong in it reaches the user."""
 
+import atexit
+import gc
 import os
 import re
 import sys
@@ -81,3 +83,4 @@ class _Program(click.Group):
 @click.version_option(__version__, prog_name="spanlink")
 def main() -> None:
     """Single-linkage clustering of large, high-dimensional data."""
+    atexit.register(gc.freeze)  # spares the exit a search of all numba's objects for cycles

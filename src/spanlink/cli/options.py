@@ -101,7 +101,7 @@ seed_option = click.option(
 
 
 def request_from(values: dict[str, Any], metric: str | None, missing: list[str] | None) -> Request:
-    request = dataclasses.replace(take(Request, values), metric=metric, missing=missing)
+    request = dataclasses.replace(take(Request, values), metric=metric, missing=missing, threads=values["n_jobs"])
     if request.no_id and request.id_column is not None:
         raise click.UsageError("give --id-column or --no-id, not both")
     return request

@@ -122,7 +122,7 @@ def find_layout(path: Path, request: Request) -> Layout:
     decimal = request.decimal or ("." if request.is_categorical else _decimal_mark(columns, delimiter))
     if decimal == ",":
         notes.append("read commas as decimal marks")
-    length = max(sum(map(len, record.cells)) + 3 * width for record in head)
+    length = max(sum(map(len, record.cells)) + width for record in head)
     return Layout(delimiter, decimal, first.last_line if has_header else skip, columns, length, notes)
 
 

@@ -6,12 +6,13 @@ from typing import Any
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
-from spanlink.cli.reading.cells import as_text, gather, is_list
+from spanlink.cli.reading.cells import as_text, is_list
 from spanlink.cli.reading.request import BadFile, Data, Request
 from spanlink.cli.reading.roles import assign_roles
 from spanlink.cli.reading.sample import Column, sample_size
+from spanlink.cli.reading.table import gather
 
-_BATCH_CELLS = 2**22
+_BATCH_CELLS = 2**21
 _BATCH_VECTORS = 2**12
 
 
@@ -27,10 +28,18 @@ def read_parquet(path: Path, request: Request) -> Data:
         # pandas stores its index as a column, or only describes it if it is a range.
         index = next(iter((file.schema_arrow.pandas_metadata or {}).get("index_columns", [])), None)
         roles = assign_roles(columns, request, names.index(index) if index in names else None)
-        wanted = [names[at] for at in (*roles.features, roles.id) if at is not None]
+        wanted = [names[at] for at in roles.wanted]
         size = _BATCH_VECTORS if columns[roles.features[0]].is_list else max(1, _BATCH_CELLS // len(wanted))
-        batches = (batch.select(wanted) for batch in file.iter_batches(size, columns=wanted))
-        data = gather(batches, columns, roles, request, lambda row: f"row {row} (from 0)")
+        batches = file.iter_batches(size, columns=wanted)
+        data = gather(
+            batches,
+            lambda batch: batch.select(wanted),
+            file.metadata.num_rows,
+            columns,
+            roles,
+            request,
+            lambda row: f"row {row} (from 0)",
+        )
     if isinstance(index, dict) and data.ids is None and not request.no_id:
         numbers = range(index["start"], index["stop"], index["step"])
         if len(numbers) == len(data.rows) and (index["name"] or numbers != range(len(numbers))):

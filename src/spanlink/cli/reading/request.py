@@ -27,6 +27,7 @@ class Request:
     decimal: str | None = None
     skip_lines: int | None = None
     encoding: str = "utf-8"
+    threads: int | None = None
 
     @property
     def is_categorical(self) -> bool:

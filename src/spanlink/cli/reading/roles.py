@@ -30,6 +30,10 @@ class Roles(NamedTuple):
     id: int | None
     features: list[int]
 
+    @property
+    def wanted(self) -> list[int]:
+        return self.features if self.id is None else [*self.features, self.id]
+
 
 def assign_roles(columns: list[Column], request: Request, index: int | None = None) -> Roles:
     """``index`` is the column that the file itself marks as its row names."""

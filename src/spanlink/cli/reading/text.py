@@ -1,6 +1,8 @@
-"""CSV and TSV, plain or gzipped. Arrow reads the cells; ``layout`` has settled how they are written."""
+"""CSV and TSV, plain or gzipped. Arrow parses pieces of whole rows, as ``layout`` has found them to be written."""
 
+import io
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -10,118 +12,130 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from spanlink.cli.reading.cells import gather
 from spanlink.cli.reading.layout import Record, find_layout, open_bytes, ragged, records
 from spanlink.cli.reading.request import BadFile, Data, Request
 from spanlink.cli.reading.roles import assign_roles
+from spanlink.cli.reading.table import gather
 from spanlink.kernels.compile import Array
 
-_BLOCK_BYTES = 2**22  # Arrow reads up to 32 blocks ahead
+_PIECE_BYTES = 2**21
+_PIECE_LINES = 512  # at least, or the work for each column would outweigh that for its cells
+_MOST_BYTES = 2**26
+_QUOTED_LINES = 1000  # a quotation mark that is not closed by then is taken to stand inside a cell, as in 5" pipe
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
-
-
-class _Untidy(Exception):
-    """The features cannot be read straight as numbers."""
 
 
 def read_text(path: Path, request: Request) -> Data:
     table = _TextTable(path, request)
-    if not (request.is_categorical or table.layout.columns[table.roles.features[0]].is_bits):
-        try:
-            return table.read(as_numbers=True)
-        except (_Untidy, pa.ArrowInvalid):
-            pass  # the reading as text, which is slower, drops empty rows and can name a bad cell
+    layout = table.layout
+    expected = 2 * path.stat().st_size // layout.line_length
     try:
-        return table.read(as_numbers=False)
-    except pa.ArrowInvalid:
+        data = gather(
+            table.pieces(), table.parse, expected, layout.columns, table.roles, request, table.place, layout.decimal
+        )
+    except (pa.ArrowInvalid, UnicodeError):
         table.check_rows()
         raise
+    if data.ids and data.ids[-1].strip().lower() in _TOTALS and _sums_up(data.rows, request):
+        raise BadFile(f"{table.place(len(data.ids) - 1)} ({data.ids[-1]!r}) sums up the rows above it; delete it")
+    data.notes += layout.notes
+    if empty := sum(table.empty_rows):
+        data.notes.append(f"skipped {empty:,} empty row{'s' * (empty > 1)}")
+    if table.has_line_breaks:  # a quotation mark that is never closed would swallow the rows after it
+        table.check_rows()
+        data.notes.append("a quoted cell spans several lines")
+    return data
 
 
 class _TextTable:
+    """``parse`` runs on several threads at once."""
+
     def __init__(self, path: Path, request: Request) -> None:
         self.path, self.request = path, request
-        self.layout = find_layout(path, request)
-        self.roles = assign_roles(self.layout.columns, request)
-        self.empty_rows = 0
-
-    def read(self, as_numbers: bool) -> Data:
-        self.empty_rows = 0
-        layout = self.layout
-        data = gather(self._batches(as_numbers), layout.columns, self.roles, self.request, self._place, layout.decimal)
-        if data.ids and data.ids[-1].strip().lower() in _TOTALS and _sums_up(data.rows, self.request):
-            raise BadFile(f"{self._place(len(data.ids) - 1)} ({data.ids[-1]!r}) sums up the rows above it; delete it")
-        data.notes += layout.notes
-        if self.empty_rows:
-            data.notes.append(f"skipped {self.empty_rows:,} empty row{'s' * (self.empty_rows > 1)}")
-        return data
+        self.layout = layout = find_layout(path, request)
+        self.roles = roles = assign_roles(layout.columns, request)
+        self.empty_rows: list[int] = []
+        self.has_line_breaks = False
+        self._others = sorted(set(range(len(layout.columns))) - set(roles.features))
+        self._names = names = [str(position) for position in range(len(layout.columns))]
+        texts = dict.fromkeys(names, pa.string())
+        self._as_text = pyarrow.csv.ConvertOptions(column_types=texts)
+        self._as_numbers = None
+        if not (request.is_categorical or layout.columns[roles.features[0]].is_bits):
+            kinds = texts | {names[at]: pa.float64() for at in roles.features}
+            self._as_numbers = pyarrow.csv.ConvertOptions(
+                column_types=kinds, null_values=[], decimal_point=layout.decimal
+            )
 
     def check_rows(self) -> None:
         """Name the first line that breaks the table's shape, if one does."""
         for record in self._records(strict=True):
-            if len(record.cells) != len(self.layout.columns):
-                raise BadFile(ragged(record, len(self.layout.columns)))
+            if len(record.cells) != len(self._names):
+                raise BadFile(ragged(record, len(self._names)))
+
+    def place(self, row: int) -> str:
+        return f"line {next(islice(self._records(), row, None)).first_line}"
 
     def _records(self, strict: bool = False) -> Iterator[Record]:
         return records(self.path, self.request.encoding, self.layout.delimiter, self.layout.lines_above, strict)
 
-    def _place(self, row: int) -> str:
-        return f"line {next(islice(self._records(), row, None)).first_line}"
+    def pieces(self) -> Iterator[tuple[bytes, int]]:
+        """UTF-8 that ends at a line's end outside quotation marks, and how many of its first lines are no rows."""
+        size = min(max(_PIECE_BYTES, _PIECE_LINES * self.layout.line_length), _MOST_BYTES)
+        skip = self.layout.lines_above
+        with io.BufferedReader(
+            pa.transcoding_input_stream(open_bytes(self.path), self.request.encoding, "utf-8")
+        ) as file:
+            while start := file.read(size):
+                parts = [start, file.readline()]
+                marks = sum(int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord('"'))) for part in parts)
+                while marks % 2 and len(parts) < _QUOTED_LINES:
+                    parts.append(file.readline())
+                    marks += parts[-1].count(b'"')
+                yield b"".join(parts), skip
+                skip = 0
 
-    def _open(self, as_numbers: bool) -> Any:
-        layout = self.layout
-        names = [str(position) for position in range(len(layout.columns))]
-        kinds = dict.fromkeys(names, pa.string())
-        if as_numbers:
-            kinds |= {names[at]: pa.float64() for at in self.roles.features}
-        return pyarrow.csv.open_csv(
-            open_bytes(self.path),
+    def parse(self, piece: tuple[bytes, int]) -> Any:
+        """A batch of the feature columns, then the id column if there is one."""
+        batch = None
+        if self._as_numbers is not None:
+            with suppress(pa.ArrowInvalid):
+                batch = self._read(*piece, self._as_numbers)
+        if batch is None:  # as text, which is slower for numbers, empty rows can be dropped and a bad cell named
+            batch = self._without_empty_rows(self._read(*piece, self._as_text))
+        if any(_has(batch.column(at), r"[\r\n]") for at in {*self._others, len(self._names) - 1}):
+            self.has_line_breaks = True
+        for at in self._others:
+            if self.layout.columns[at].is_padding and _has(batch.column(at), r"\S") and not self.request.columns:
+                raise BadFile(
+                    f"column {at + 1} has no name and is only empty at first; pick the features with --columns"
+                )
+        return batch.select(self.roles.wanted)
+
+    def _read(self, text: bytes, skip: int, conversion: Any) -> Any:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text),
             pyarrow.csv.ReadOptions(
-                column_names=names,
-                skip_rows=layout.lines_above,
-                block_size=max(_BLOCK_BYTES, 16 * layout.line_length),
-                encoding=self.request.encoding,
+                use_threads=False, block_size=min(len(text) + 1, 2**30), skip_rows=skip, column_names=self._names
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=layout.delimiter,
-                newlines_in_values=True,
-                invalid_row_handler=None if as_numbers else self._skip_if_empty,
+                delimiter=self.layout.delimiter, newlines_in_values=True, invalid_row_handler=self._skip_empty
             ),
-            pyarrow.csv.ConvertOptions(column_types=kinds, null_values=[""], decimal_point=layout.decimal),
+            conversion,
         )
+        batches = table.combine_chunks().to_batches()
+        return batches[0] if batches else pa.RecordBatch.from_pylist([], table.schema)
 
-    def _skip_if_empty(self, row: Any) -> str:
+    def _skip_empty(self, row: Any) -> str:
         return "error" if row.text.replace(self.layout.delimiter, "").strip() else "skip"
-
-    def _batches(self, as_numbers: bool) -> Iterator[Any]:
-        roles, columns = self.roles, self.layout.columns
-        others = sorted(set(range(len(columns))) - set(roles.features))
-        is_checked = False
-        with self._open(as_numbers) as reader:
-            for batch in reader:
-                if not as_numbers:
-                    batch = self._without_empty_rows(batch)
-                elif batch.column(roles.features[0]).null_count:
-                    raise _Untidy
-                # A quotation mark that is never closed would swallow the rows after it into one cell.
-                if not is_checked and any(_has(batch.column(at), r"[\r\n]") for at in {*others, len(columns) - 1}):
-                    self.check_rows()
-                    is_checked = True
-                for at in others:
-                    if columns[at].is_padding and _has(batch.column(at), r"\S") and not self.request.columns:
-                        raise BadFile(
-                            f"column {at + 1} has no name and is empty at first, but not further down; "
-                            "pick the features with --columns"
-                        )
-                yield batch.select(roles.features if roles.id is None else [*roles.features, roles.id])
 
     def _without_empty_rows(self, batch: Any) -> Any:
         is_empty = np.ones(len(batch), bool)
-        for array in batch.columns:
-            is_empty &= np.from_dlpack(pc.binary_length(pc.utf8_trim_whitespace(array))) == 0
+        for at in range(batch.num_columns):
+            is_empty &= np.from_dlpack(pc.binary_length(pc.utf8_trim_whitespace(batch.column(at)))) == 0
             if not is_empty.any():
                 return batch
-        self.empty_rows += int(is_empty.sum())
+        self.empty_rows.append(int(is_empty.sum()))
         return batch.filter(pa.array(~is_empty))
 
 
