@@ -5,7 +5,7 @@
     python benchmarks/metrics.py allelic [--rows 50000]
     python benchmarks/metrics.py text DOCUMENTS.txt           # one document on each line
 
-Everything is run once on a few rows first, so that no time includes compilation.
+Everything is run once beforehand, so that no time includes compilation: on a few rows, where that compiles it all.
 """
 
 import argparse
@@ -21,8 +21,8 @@ import spanlink
 DENSE = "euclidean sqeuclidean cosine correlation cityblock chebyshev minkowski:3 hamming jaccard precomputed"
 
 
-def timed(function, X, few=None):
-    function(X[:3000] if few is None else few)
+def timed(function, X, rehearsal=None):
+    function(X[:3000] if rehearsal is None else rehearsal)
     start = time.perf_counter()
     result = function(X)
     return time.perf_counter() - start, result
@@ -48,14 +48,15 @@ def dense_task(task, rows, peer_names):
     options, rng = {"p": float(power)} if power else {}, np.random.default_rng(0)
     X = rng.integers(4, size=(rows, 128)) if metric == "hamming" else rng.normal(size=(rows, 128))
     X = X > 0 if metric == "jaccard" else X
-    few = X[:3000]
     peers = {
         "scipy": lambda X: linkage(pdist(X, metric, **options), "single"),
-        "fastcluster": lambda X: fastcluster.linkage_vector(X, "single", metric.replace("shev", "chev"), options.get("p")),
+        "fastcluster": lambda X: fastcluster.linkage_vector(
+            X, "single", metric.replace("shev", "chev"), options.get("p")
+        ),
     }
     if metric == "precomputed":
-        X, few, peers = pdist(X[:, :16]), pdist(few), {"scipy": linkage, "fastcluster": fastcluster.single}
-    own, tree = timed(lambda X: spanlink.fit(X, metric, **options), X, few)
+        X, peers = pdist(X[:, :16]), {"scipy": linkage, "fastcluster": fastcluster.single}
+    own, tree = timed(lambda X: spanlink.fit(X, metric, **options), X, X)
     times = {}
     for name in peer_names:
         times[name], Z = timed(peers[name], X, X[:45])
