@@ -73,7 +73,6 @@ def fit(
             raise ValueError(f"there are {len(names):,} ids for {space.n_rows:,} rows")
         run = Run(space, workers, min_samples, seed, ceiling)
         proven_above = 0.0 if span_precomputed(run, algorithm) else build(run, **options)
-        space.check()
         return Hierarchy(
             **outcome(run, proven_above, -math.inf, ceiling),
             n_rows=space.n_rows,
