@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spanlink.kernels.buckets import Buckets
-from spanlink.kernels.compile import Array, kernel
-from spanlink.kernels.memory import address, is_raised, lowest_bit, prefetch_line, stack
+from spanlink.kernels.compile import Array, kernel, wide
+from spanlink.kernels.memory import address, is_raised, lowest_bit, pointer, prefetch, stack
+from spanlink.kernels.shortlists import enter, shortlists
 from spanlink.kernels.tiles import NO_LIMIT, PANEL, TILE_KEYS, TILE_ROWS
 from spanlink.kernels.workers import Workers
 from spanlink.space.codes import Codes, pack, prefetch_codes, starting_at, tile
@@ -30,8 +31,17 @@ class Nearest:
     def __init__(self, queries: Codes, base: Codes, count: int, apart: Apart | None = None) -> None:
         self._queries, self._base = queries, base
         self._apart = apart or Apart(np.empty(0, np.int32), np.empty(0, np.int32))
-        self.rows = np.full((len(queries), count), -1, np.int32)
-        self.keys = np.full((len(queries), count), NO_LIMIT, np.int32)
+        self._count, self._lists = count, shortlists(len(queries), count)
+
+    @property
+    def rows(self) -> Array:
+        """(queries, count) int32, in a new array."""
+        return self._lists[:, : self._count].astype(np.int32)
+
+    @property
+    def keys(self) -> Array:
+        """The rows' keys, and NO_LIMIT for none, as a view."""
+        return self._lists.view(np.int32)[:, int(np.little_endian) :: 2][:, : self._count]
 
     def offer(self, visitors: Buckets, members: Buckets, workers: Workers) -> None:
         """Offer the base rows of each bucket to the queries in the bucket of that number. A query is in one at most."""
@@ -50,7 +60,7 @@ class Nearest:
 
         def run(task: Array) -> None:
             codes = (self._queries.record, self._base.record, self._queries.panels(1))
-            _offer(*codes, task, visitors.items, members.items, *self._apart, self.rows, self.keys, workers.stop)
+            _offer(*codes, task, visitors.items, members.items, *self._apart, self._lists, self._count, workers.stop)
 
         workers.each(run, tasks)
 
@@ -70,40 +80,38 @@ def _offer(
     query_labels: Array,
     base_labels: Array,
     span: int,
-    best_rows: Array,
-    best_keys: Array,
+    lists: Array,
+    count: int,
     stop: Array,
 ) -> None:
     limits, keys, masks = stack(PANEL, np.int32), stack(TILE_KEYS, np.int32), stack(TILE_ROWS, np.int64)
-    count = best_rows.shape[1]
+    labels, length = stack(PANEL, np.int32), lists.shape[1]
     for step in range(len(plan)):
         begin, end, position, last = plan[step, 0], plan[step, 1], plan[step, 2], plan[step, 3]
         if (step == 0 or position != plan[step - 1, 2]) and last - position <= _CACHED_ROWS:
             prefetch_codes(base, members, position, last)
-        prefetch_codes(queries, visitors, begin, end)
+        # The next panel's queries arrive while this one works.
+        for ahead in range(step + (step > 0), min(step + 2, len(plan))):
+            prefetch_codes(queries, visitors, plan[ahead, 0], plan[ahead, 1])
+            for visitor in range(plan[ahead, 0], plan[ahead, 1]):
+                prefetch(address(lists) + 8 * length * visitors[visitor], 8 * length)
         for column in range(PANEL):
             limits[column] = -NO_LIMIT
         for column in range(end - begin):
-            prefetch_line(address(best_rows) + 4 * count * visitors[begin + column])
-            limits[column] = best_keys[visitors[begin + column], count - 1]
+            limits[column] = lists[visitors[begin + column], count - 1] >> 32
+            labels[column] = query_labels[visitors[begin + column]] if len(base_labels) else 0
         pack(queries, starting_at(visitors, begin), end - begin, panel)
+        own = pointer(starting_at(visitors, begin), np.uint32)
         while position < last and not is_raised(stop):
             position = tile(base, members, position, last, panel, limits, keys, masks)
             for offset in range(min(TILE_ROWS, last - position)):
                 row, mask = members[position + offset], masks[offset]
+                label = base_labels[row] if mask and len(base_labels) else -1
                 while mask:
                     column = lowest_bit(mask)
                     mask &= mask - 1
-                    key, query = keys[offset * PANEL + column], np.uint32(visitors[begin + column])
-                    if key >= limits[column] or (
-                        len(base_labels) and 0 <= base_labels[row] - query_labels[query] < span
-                    ):
-                        continue
-                    slot = count - 1
-                    while slot > 0 and best_keys[query, slot - 1] > key:
-                        best_keys[query, slot] = best_keys[query, slot - 1]
-                        best_rows[query, slot] = best_rows[query, slot - 1]
-                        slot -= 1
-                    best_keys[query, slot], best_rows[query, slot] = key, row
-                    limits[column] = best_keys[query, count - 1]
+                    if np.uint64(label - labels[column]) >= np.uint64(span):
+                        entry = (wide(keys[offset * PANEL + column]) << 32) + row
+                        enter(address(lists) + 8 * length * own[column], length, entry)
+                        limits[column] = lists[own[column], np.uint64(count - 1)] >> 32
             position += TILE_ROWS

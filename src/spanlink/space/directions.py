@@ -25,7 +25,7 @@ def distance_cost(width: int) -> int:
 
 def most_directions(count: int, width: int) -> int:
     """How many directions are worth finding for ``count`` rows: 0 if that would cost more than full-width tiles."""
-    return 0 if count < 32 * width else min(width, max(384, width // 2), 1024, count // 128)
+    return 0 if count < 32 * width else min(width, max(384, width // 2), 1024, count // 256)
 
 
 def principal_directions(sample: Array, count: int, rng: np.random.Generator) -> Array:

@@ -54,7 +54,7 @@ def _draft_each(run: Run, sets: list[Codes], depth: Depth) -> list[Codes]:
 def _link_neighbours(run: Run, cells: Cells, least: int) -> None:
     codes = cells.codes
     needed = min(run.min_samples, len(codes)) - 1
-    count = max(least, needed + 2 + needed // 4)
+    count = needed + needed // 4 + least - (needed > 0)
     neighbours = cells.neighbours(count)
     # Every point needs a finite core distance, even one whose cells are nearly empty.
     short = np.flatnonzero(neighbours[:, needed - 1] < 0) if needed else np.empty(0, np.intp)

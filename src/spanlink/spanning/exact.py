@@ -11,6 +11,7 @@ from spanlink.spanning.verify import verify
 
 _ADVICE = 'For a near-linear fit whose top is still proven exact, use algorithm="approximate".'
 _VISITS, _NEIGHBOURS = 40, 8  # of the approximate draft at effort 1
+_CODE_WORDS = 24  # longer codes get fewer pairs, for the same time
 _PAIRS_PER_ROW = 2**14  # verified at effort 1, which costs about as much as the draft
 
 
@@ -20,8 +21,8 @@ def exact(run: Run) -> float:
 
 def approximate(run: Run, effort: float = 1.0) -> float:
     effort = real_number("effort", effort)
-    # Even with nothing to verify, the codes serve the draft, which compares about this many pairs.
-    run.demand = replace(run.demand, pairs_per_row=_PAIRS_PER_ROW * max(effort, 0.25))
+    # The draft compares about as many pairs as verification does.
+    run.demand = replace(run.demand, pairs_per_row=2 * _PAIRS_PER_ROW * max(effort, 0.25))
     return _draft_and_verify(run, effort=effort)
 
 
@@ -37,13 +38,16 @@ def _draft_and_verify(run: Run, floor: float = 0.0, effort: float = math.inf) ->
     if pairs_per_row >= count / 2:
         pairs_per_row = math.inf
     else:
-        depth = Depth(min(2 + round(_VISITS * effort), 256), min(2 + round((_NEIGHBOURS - 2) * effort**0.5), 16))
+        # Longer neighbour lists, which core distances need, make up for one another's misses.
+        visits = _VISITS * effort * (1 if run.min_samples == 1 else 0.8)
+        depth = Depth(min(2 + round(visits), 256), min(2 + round((_NEIGHBOURS - 2) * effort**0.5), 16))
     run.workers.progress.stage("drafting", 1)
     if hasattr(run.space, "gather"):
         return _on_dask(run, depth, pairs_per_row)
     if boruvka(run):
         return 0.0
     codes = draft(run, run.encode(), depth)
+    pairs_per_row *= min(1.0, _CODE_WORDS / codes.coder.words)
     advice = _ADVICE if effort == math.inf else ""
     return verify(run, codes, floor, run.demand.ceiling, pairs_per_row * count, advice)
 

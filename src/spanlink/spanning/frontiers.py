@@ -10,12 +10,13 @@ import numpy as np
 
 from spanlink.kernels.buckets import Buckets
 from spanlink.kernels.compile import Array, device, kernel, wide
-from spanlink.kernels.memory import is_raised, stack
+from spanlink.kernels.memory import address, is_raised, stack
+from spanlink.kernels.shortlists import EMPTY, LINE, enter
 from spanlink.kernels.tiles import NO_LIMIT
 from spanlink.kernels.workers import Workers, spans
 from spanlink.space.codes import Codes, keys, starting_at
 
-FRONTIER = 24
+FRONTIER = 3 * LINE
 # Moves, and keys for each row in one move of all the searches together, which keeps their cost linear. Centres are
 # such good anchors that one move is enough.
 _FROM_ROWS, _FROM_CENTRES = (3, 16), (1, 256)
@@ -47,19 +48,17 @@ def shortest_pairs(
 
 @device
 def _frontier(codes: Any, anchors: Any, anchor: int, members: Array, begin: int, end: int, rows: Any) -> int:
-    found, best = stack(_KEY_BATCH, np.int32), stack(FRONTIER, np.int32)
+    found, best = stack(_KEY_BATCH, np.int32), stack(FRONTIER, np.int64)
     for slot in range(FRONTIER):
-        best[slot] = NO_LIMIT
+        best[slot] = EMPTY
     for batch in range(begin, end, _KEY_BATCH):
         count = min(_KEY_BATCH, end - batch)
         keys(codes, anchors, anchor, starting_at(members, batch), count, found)
         for offset in range(count):
-            slot = FRONTIER - 1
-            if found[offset] < best[slot]:
-                while slot > 0 and best[slot - 1] > found[offset]:
-                    best[slot], rows[slot] = best[slot - 1], rows[slot - 1]
-                    slot -= 1
-                best[slot], rows[slot] = found[offset], members[batch + offset]
+            if found[offset] < best[FRONTIER - 1] >> 32:
+                enter(address(best), FRONTIER, (wide(found[offset]) << 32) + members[batch + offset])
+    for slot in range(FRONTIER):
+        rows[slot] = best[slot]
     return min(FRONTIER, end - begin)
 
 

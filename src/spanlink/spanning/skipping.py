@@ -14,8 +14,8 @@ from spanlink.kernels.buckets import ranges
 from spanlink.kernels.compile import Array, device, kernel, summing
 from spanlink.kernels.memory import pointer, stack
 from spanlink.kernels.tiles import NO_LIMIT, PANEL
-from spanlink.space.codes import Codes, keys, limit, starting_at
 from spanlink.kernels.workers import spans
+from spanlink.space.codes import Codes, keys, limit, starting_at
 from spanlink.space.space import Space
 from spanlink.space.validation import block_rows
 from spanlink.spanning.groups import group_centres

@@ -37,13 +37,14 @@ class Forest:
         self.size = size
         self._edges = Edges.join([])
         self._waiting: list[Edges] = []
-        self._waiting_count = 0
+        self._waiting_count, self._is_stale = 0, False
 
     def add(self, edges: Edges) -> None:
         """Offer pairs of points with their true distances."""
         if len(edges.weights):
             self._waiting.append(edges)
             self._waiting_count += len(edges.weights)
+            self._is_stale = True
         if self._waiting_count >= max(2 * self.size, _LEAST_BUFFER):
             self._flush()
 
@@ -63,8 +64,8 @@ class Forest:
         return self.edges
 
     def _flush(self) -> None:
-        if self._waiting:
-            waiting, self._waiting, self._waiting_count = self._waiting, [], 0
+        if self._is_stale:
+            waiting, self._waiting, self._waiting_count, self._is_stale = self._waiting, [], 0, False
             self._edges = self._fold(waiting)
 
     def _fold(self, waiting: list[Edges]) -> Edges:

@@ -2,12 +2,12 @@
 
 Core distances are learnt from the edges offered, so they only fall, and an edge dropped under a high one may be needed
 later. Such an edge is shorter than that core distance, so it is in that point's list of nearest neighbours, and is
-offered again whenever either end's core distance falls.
+offered again whenever either end's list changes.
 """
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, kernel, wide
+from spanlink.kernels.compile import Array, device, kernel, wide
 from spanlink.kernels.workers import spans
 from spanlink.tree.fold import Edges, Forest, spanning_edges
 
@@ -26,11 +26,11 @@ class ReachabilityForest(Forest):
         shape = (self.size, min(min_samples, max(self.size, 2)) - 1)
         self._neighbours, self._distances = np.full(shape, -1, np.int32), np.full(shape, np.inf)
         self._cores = np.where(counts >= min_samples, 0.0, np.inf)
+        self._changed = np.zeros(self.size, bool)  # whose lists, since the last fold
         self._lengths = np.empty(0)  # of the forest's edges
 
     @property
     def cores(self) -> Array:
-        self._flush()
         return self._cores
 
     def known(self) -> Edges:
@@ -39,25 +39,24 @@ class ReachabilityForest(Forest):
         listed = Edges(np.column_stack([points, self._neighbours[points, slots]]), self._distances[points, slots])
         return Edges.join([Edges(ends, self._lengths), listed])
 
-    def _fold(self, waiting: list[Edges]) -> Edges:
-        offered = Edges.join(waiting)
-        waiting.clear()
-        before = self._cores.copy()
-        evicted = Edges(np.empty((2 * len(offered.ends), 2), np.int32), np.empty(2 * len(offered.ends)))
-        lists = (self._neighbours, self._distances, self._counts, self._min_samples, self._cores)
-        evicted = evicted.pick(slice(_learn(offered.ends, offered.weights, *lists, evicted.ends, evicted.weights)))
-        edges = self._span([Edges(self._edges.ends, self._lengths), offered, evicted])
+    def add(self, edges: Edges) -> None:
+        """An edge that enters a list waits there. The others, and those pushed out, wait for the fold."""
+        ends, lengths = np.require(edges.ends, np.int32, ["C", "W"]), edges.weights
+        rest = Edges(np.empty((2 * len(ends), 2), np.int32), np.empty(2 * len(ends)))
+        lists = (self._neighbours, self._distances, self._counts, self._min_samples, self._cores, self._changed)
+        count = _learn(ends, lengths, *lists, rest.ends, rest.weights)
+        self._is_stale |= len(ends) > 0
+        super().add(Edges(rest.ends[:count].copy(), rest.weights[:count].copy()))
 
-        fell = np.append(self._cores < before, False)  # an empty slot's -1 reads the last
+    def _fold(self, waiting: list[Edges]) -> Edges:
         for part in spans(self.size, max(1, 4 * self.size // self._neighbours.shape[1])):
-            neighbours = self._neighbours[part]
-            points, slots = np.nonzero((fell[part, None] | fell[neighbours]) & (neighbours >= 0))
-            if len(points):
-                ends = np.column_stack([points + part.start, neighbours[points, slots]])
-                edges = self._span(
-                    [Edges(edges.ends, self._lengths), Edges(ends, self._distances[part][points, slots])]
-                )
-        return edges
+            room = self._neighbours[part].size
+            listed = Edges(np.empty((room, 2), np.int32), np.empty(room))
+            count = _list(self._neighbours, self._distances, self._changed, part.start, part.stop, *listed)
+            self._edges = self._span([Edges(self._edges.ends, self._lengths), *waiting, listed.pick(slice(count))])
+            waiting.clear()
+        self._changed[:] = False
+        return self._edges
 
     def _span(self, parts: list[Edges]) -> Edges:
         ends, lengths = Edges.join(parts)
@@ -76,37 +75,59 @@ def _learn(
     counts: Array,
     min_samples: int,
     cores: Array,
-    evicted_ends: Array,
-    evicted_lengths: Array,
+    changed: Array,
+    rest_ends: Array,
+    rest_lengths: Array,
 ) -> int:
-    """Enter each edge in both ends' lists, update the core distances, and return how many entries were pushed out."""
-    evicted, last = 0, neighbours.shape[1] - 1
+    """Enter each edge in both ends' lists and update their core distances. Returns how many edges are left over."""
+    rest, last = 0, neighbours.shape[1] - 1
     for edge in range(len(ends)):
-        for side in range(2):
+        is_listed = ends[edge, 0] == ends[edge, 1]
+        for side in range(0 if is_listed else 2):
             point, other, length = ends[edge, side], ends[edge, 1 - side], lengths[edge]
-            if length >= cores[point] or point == other:
+            if length >= cores[point]:
                 continue
-            is_known = False
-            for slot in range(last + 1):
-                is_known |= neighbours[point, slot] == other
-            if is_known:
+            is_listed = True
+            if _is_among(neighbours, point, other):
                 continue
             if neighbours[point, last] >= 0:
-                evicted_ends[evicted, 0], evicted_ends[evicted, 1] = point, neighbours[point, last]
-                evicted_lengths[evicted] = distances[point, last]
-                evicted += 1
+                rest_ends[rest, 0], rest_ends[rest, 1] = point, neighbours[point, last]
+                rest_lengths[rest] = distances[point, last]
+                rest += 1
             slot = last
             while slot > 0 and distances[point, slot - 1] > length:
-                neighbours[point, slot], distances[point, slot] = (
-                    neighbours[point, slot - 1],
-                    distances[point, slot - 1],
-                )
+                neighbours[point, slot] = neighbours[point, slot - 1]
+                distances[point, slot] = distances[point, slot - 1]
                 slot -= 1
-            neighbours[point, slot], distances[point, slot] = other, length
+            neighbours[point, slot], distances[point, slot], changed[point] = other, length, True
             rows, slot = wide(counts[point]), 0
             while rows < min_samples and slot <= last and neighbours[point, slot] >= 0:
                 rows += counts[neighbours[point, slot]]
                 slot += 1
             if rows >= min_samples:
                 cores[point] = distances[point, slot - 1]
-    return evicted
+        if not is_listed:
+            rest_ends[rest, 0], rest_ends[rest, 1], rest_lengths[rest] = ends[edge, 0], ends[edge, 1], lengths[edge]
+            rest += 1
+    return rest
+
+
+@device
+def _is_among(neighbours: Array, point: int, other: int) -> bool:
+    found = False
+    for slot in range(neighbours.shape[1]):
+        found |= neighbours[point, slot] == other
+    return found
+
+
+@kernel
+def _list(
+    neighbours: Array, distances: Array, changed: Array, begin: int, end: int, ends: Array, lengths: Array
+) -> int:
+    """The entries of some points' lists that have an end whose list has changed."""
+    count = 0
+    for point in range(begin, end):
+        for slot in range(neighbours.shape[1]):
+            ends[count, 0], ends[count, 1], lengths[count] = point, neighbours[point, slot], distances[point, slot]
+            count += (neighbours[point, slot] >= 0) & (changed[point] | changed[neighbours[point, slot]])
+    return count

@@ -87,7 +87,6 @@ def _route(rows: Array, centres: Array, definition: Any) -> Array:
         cells = Cells(codes.take(np.arange(len(centres))), _CENTRE_VISITS, rng, workers)
         nearest = cells.nearest(codes.take(np.arange(len(centres), len(codes))), _NEAR_CELLS)
         routes = np.where(nearest.keys <= _NEARLY * np.maximum(nearest.keys[:, :1], 0), nearest.rows, -1)
-        routes[:, 0] = np.maximum(nearest.rows[:, 0], 0)
         return routes
 
 
