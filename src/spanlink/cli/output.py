@@ -12,7 +12,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import click
 import numpy as np
@@ -67,8 +67,11 @@ def extension(path: Path | None) -> str:
 @contextmanager
 def opened(path: Path | None) -> Iterator[Any]:
     if path is None or is_stdout(path):
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        whole = io.BufferedWriter(cast(Any, sys.stdout.buffer))  # an unbuffered stdout may take only part of a write
+        try:
+            yield whole
+        finally:
+            whole.detach().flush()
         return
     with path.open("wb") if _is_stream(path) else replacing(path) as file:
         if path.suffix.lower() != ".gz":

@@ -13,7 +13,7 @@ from spanlink.cli.reading.sample import Column, sample_size
 from spanlink.cli.reading.table import gather
 
 _BATCH_CELLS = 2**21
-_BATCH_VECTORS = 2**12
+_BATCH_ROWS = 2**11  # at least, or the work for each column would outweigh that for its cells
 
 
 def read_parquet(path: Path, request: Request) -> Data:
@@ -29,7 +29,7 @@ def read_parquet(path: Path, request: Request) -> Data:
         index = next(iter((file.schema_arrow.pandas_metadata or {}).get("index_columns", [])), None)
         roles = assign_roles(columns, request, names.index(index) if index in names else None)
         wanted = [names[at] for at in roles.wanted]
-        size = _BATCH_VECTORS if columns[roles.features[0]].is_list else max(1, _BATCH_CELLS // len(wanted))
+        size = _BATCH_ROWS if columns[roles.features[0]].is_list else max(_BATCH_ROWS, _BATCH_CELLS // len(wanted))
         batches = file.iter_batches(size, columns=wanted)
         data = gather(
             batches,
