@@ -10,6 +10,7 @@ import numpy as np
 from spanlink.kernels.compile import Array, device, kernel, wide
 from spanlink.kernels.memory import address, aligned, lowest_bit, stack
 from spanlink.kernels.packets import PACKET, near_box, near_point, other_than
+from spanlink.kernels.workers import Workers
 
 _SAMPLE = 32  # rows of a node that choose its split
 MIXED = -1  # the label of a node whose points differ in theirs
@@ -22,6 +23,7 @@ class KDTree(NamedTuple):
     boxes: Array  # (nodes, axes, 2)
     packets: Array  # (leaves, axes, PACKET)
     points: Array  # of each slot, or -1
+    leaf_nodes: Array
     depth: int
 
 
@@ -34,23 +36,26 @@ class Marks(NamedTuple):
     node_floors: Array  # the least in each node
 
 
-def build(coordinates: Array) -> KDTree:
+def build(coordinates: Array, workers: Workers) -> KDTree:
     count, axes = coordinates.shape
     # Untouched pages cost nothing, and no tree has more nodes than this.
     nodes, splits, spans = np.zeros((2 * count, 3), np.int32), np.empty(2 * count), np.empty((2 * count, 3), np.int32)
     order = np.arange(count, dtype=np.int32)
     node_count, leaves, depth = _split(coordinates, order, nodes, splits, spans)
+    nodes, splits = nodes[:node_count].copy(), splits[:node_count].copy()
+    leaf_nodes = np.flatnonzero(nodes[:, LEFT] == 0)
     boxes, packets = np.empty((node_count, axes, 2)), aligned((leaves, axes, PACKET), np.float64)
-    tree = KDTree(
-        nodes[:node_count], splits[:node_count], boxes, packets, np.full(leaves * PACKET, -1, np.int32), depth
-    )
-    _fill(tree, coordinates, order, spans)
+    points, leaf_nodes = np.empty(leaves * PACKET, np.int32), leaf_nodes[np.argsort(nodes[leaf_nodes, LEAF])]
+    tree = KDTree(nodes, splits, boxes, packets, points, leaf_nodes, depth)
+    workers.each_block(lambda part: _fill_leaves(tree, coordinates, order, spans, part.start, part.stop), leaves, 512)
+    _fill_branches(nodes, boxes)
     return tree
 
 
 def marks(tree: KDTree, labels: Array, floors: Array) -> Marks:
     result = Marks(labels, floors, np.empty(len(tree.nodes), np.int32), np.empty(len(tree.nodes)))
-    _summarise(tree, result)
+    label_leaves(tree, result, 0, len(tree.packets))
+    label_branches(tree, result)
     return result
 
 
@@ -97,42 +102,52 @@ def _split(coordinates: Array, order: Array, nodes: Array, splits: Array, spans:
 
 
 @kernel
-def _fill(tree: KDTree, coordinates: Array, order: Array, spans: Array) -> None:
-    boxes, packets = tree.boxes, tree.packets
-    for node in range(len(tree.nodes) - 1, -1, -1):
-        left, leaf, begin, size = tree.nodes[node, LEFT], tree.nodes[node, LEAF], spans[node, 0], 0
-        if not left:
-            size = spans[node, 1] - begin
-            for lane in range(size):
-                tree.points[leaf * PACKET + lane] = order[begin + lane]
+def _fill_leaves(tree: KDTree, coordinates: Array, order: Array, spans: Array, first: int, last: int) -> None:
+    for leaf in range(first, last):
+        node = tree.leaf_nodes[leaf]
+        begin, size = spans[node, 0], spans[node, 1] - spans[node, 0]
+        for lane in range(PACKET):
+            tree.points[leaf * PACKET + lane] = order[begin + lane] if lane < size else -1
         for axis in range(coordinates.shape[1]):
-            if left:
-                low = min(boxes[left, axis, 0], boxes[left + 1, axis, 0])
-                high = max(boxes[left, axis, 1], boxes[left + 1, axis, 1])
-            else:
-                low, high = np.inf, -np.inf
-                for lane in range(PACKET):
-                    packets[leaf, axis, lane] = np.inf
-                for lane in range(size):
-                    packets[leaf, axis, lane] = value = coordinates[order[begin + lane], axis]
-                    low, high = min(low, value), max(high, value)
-            boxes[node, axis, 0], boxes[node, axis, 1] = low, high
+            low, high = np.inf, -np.inf
+            for lane in range(PACKET):
+                tree.packets[leaf, axis, lane] = np.inf
+            for lane in range(size):
+                tree.packets[leaf, axis, lane] = value = coordinates[order[begin + lane], axis]
+                low, high = min(low, value), max(high, value)
+            tree.boxes[node, axis, 0], tree.boxes[node, axis, 1] = low, high
 
 
 @kernel
-def _summarise(tree: KDTree, marks: Marks) -> None:
+def _fill_branches(nodes: Array, boxes: Array) -> None:
+    for node in range(len(nodes) - 1, -1, -1):
+        left = nodes[node, LEFT]
+        for axis in range(boxes.shape[1] if left else 0):
+            boxes[node, axis, 0] = min(boxes[left, axis, 0], boxes[left + 1, axis, 0])
+            boxes[node, axis, 1] = max(boxes[left, axis, 1], boxes[left + 1, axis, 1])
+
+
+@kernel
+def label_leaves(tree: KDTree, marks: Marks, first: int, last: int) -> None:
+    """Sum up the slots' marks for some leaves; ``label_branches`` then does so for the nodes above them."""
+    for leaf in range(first, last):
+        start, node = leaf * PACKET, tree.leaf_nodes[leaf]
+        label, floor = marks.labels[start], marks.floors[start]
+        others = other_than(address(marks.labels) + 4 * start, label)
+        is_spare = other_than(address(tree.points) + 4 * start, np.int32(-1)) ^ (2**PACKET - 1)
+        for slot in range(start, start + (PACKET if floor else 0)):
+            floor = min(floor, marks.floors[slot]) if tree.points[slot] >= 0 else floor
+        marks.node_labels[node], marks.node_floors[node] = MIXED if others & ~is_spare else label, floor
+
+
+@kernel
+def label_branches(tree: KDTree, marks: Marks) -> None:
     labels, floors = marks.node_labels, marks.node_floors
     for node in range(len(tree.nodes) - 1, -1, -1):
-        left, first = tree.nodes[node, LEFT], tree.nodes[node, LEAF] * PACKET
+        left = tree.nodes[node, LEFT]
         if left:
             labels[node] = labels[left] if labels[left] == labels[left + 1] else MIXED
             floors[node] = min(floors[left], floors[left + 1])
-        else:
-            label, floor = marks.labels[first], marks.floors[first]
-            for slot in range(first + 1, first + PACKET):
-                if tree.points[slot] >= 0:
-                    label, floor = label if marks.labels[slot] == label else MIXED, min(floor, marks.floors[slot])
-            labels[node], floors[node] = label, floor
 
 
 @device

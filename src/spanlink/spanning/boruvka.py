@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanlink.index.kdtree import KDTree, Marks, build, marks, search_leaf
+from spanlink.index.kdtree import MIXED, KDTree, Marks, build, label_branches, label_leaves, marks, search_leaf
 from spanlink.kernels.compile import Array, kernel, wide
 from spanlink.kernels.memory import is_raised, stack
 from spanlink.kernels.packets import PACKET
@@ -22,7 +22,7 @@ from spanlink.spanning.run import Run
 
 _MOST_AXES = 16
 _SPARE_NEIGHBOURS = 4
-_LEAVES = 512  # of a unit of work
+_LEAVES = 1024  # of a unit of work
 _TRIAL_LEAVES = 16
 _REMEMBERED = 256  # components whose best edge a unit keeps in mind
 # In cycles for each point: comparing one packet; one tile pair; and the draft that tiles need.
@@ -45,12 +45,12 @@ def boruvka(run: Run) -> bool:
     coordinates = _coordinates(run)
     if coordinates is None:
         return False
-    tree = build(coordinates)
+    tree = build(coordinates, run.workers)
     del coordinates
     size, leaves, axes = len(tree.points), len(tree.packets), tree.packets.shape[1]
     count = max(2, min(run.min_samples - 1 + _SPARE_NEIGHBOURS, len(run.space) - 1))
     shapes = ((size, count), (size, 1))
-    near, best = ((np.full(shape, -1, np.int32), np.full(shape, np.inf)) for shape in shapes)
+    near, best = ((np.empty(shape, np.int32), np.empty(shape)) for shape in shapes)
     lists = _Lists(*near, *best, np.empty(size))
     alone = marks(tree, np.arange(size, dtype=np.int32), np.zeros(size))
 
@@ -117,29 +117,39 @@ def _cores(run: Run, tree: KDTree, lists: _Lists) -> Array:
 
 
 def _rounds(run: Run, tree: KDTree, lists: _Lists, cores: Array) -> Array:
-    size, wanted = len(tree.points), len(run.space) - 1
-    np.maximum(lists.squares[:, -1], cores, out=lists.lower)
-    parents, labels, ends, found = singletons(size), np.arange(size, dtype=np.int32), np.empty((wanted, 2), np.int32), 0
-    bounds, winners, units = np.empty(size), np.empty(size, np.int32), spans(len(tree.packets), _LEAVES)
-    while found < wanted:
-        now = marks(tree, labels, cores)
+    size, wanted, found = len(tree.points), len(run.space) - 1, 0
+    if run.min_samples > 1:
+        np.maximum(lists.lower, cores, out=lists.lower)
+    parents, ends = singletons(size), np.empty((wanted, 2), np.int32)
+    now, roots = marks(tree, np.arange(size, dtype=np.int32), cores), np.flatnonzero(tree.points >= 0)
+    bounds, winners, units = np.full(size, np.inf), np.arange(size, dtype=np.int32), spans(len(tree.packets), _LEAVES)
+    # The candidates of a unit's leaves are listed from the unit's first slot on.
+    candidates, counts = np.empty(size, np.int32), np.zeros((len(units), 2), np.int64)
+    counts[:, 0] = [PACKET * part.start for part in units]
 
-        def consult(part: slice, now: Marks = now) -> None:
-            _consult_lists(now, lists, part.start, part.stop)
+    def consult(unit: int) -> None:
+        counts[unit, 1] = _consult_lists(now, lists, units[unit].start, units[unit].stop, candidates)
 
-        run.workers.each(consult, units)
-        _least(labels, lists, bounds, winners)
-        largest = int(parents.argmin())
-        bounds[largest] = -1.0  # it need not look: the others' edges are enough
+    def search(unit: int) -> None:
+        leaves, path = (units[unit].start, units[unit].stop), np.empty(tree.depth + 2, np.int32)
+        counts[unit, 1] = _search_again(tree, now, lists, bounds, *leaves, path, candidates, run.workers.stop)
 
-        def search(part: slice, now: Marks = now) -> None:
-            path = np.empty(tree.depth + 2, np.int32)
-            _search_again(tree, now, lists, bounds, part.start, part.stop, path, run.workers.stop)
+    def rename(part: slice) -> None:
+        _rename(now.labels, winners, PACKET * part.start, PACKET * part.stop)
+        label_leaves(tree, now, part.start, part.stop)
 
-        run.workers.each(search, units)
-        _least(labels, lists, bounds, winners)
-        found = _join(lists, winners, largest, parents, labels, ends, found)
-    return ends
+    while True:
+        # The largest component need not look: the others' edges are enough.
+        bounds[roots[parents[roots].argmin()]] = -1.0
+        for step in (consult, search):
+            run.workers.each(step, range(len(units)))
+            _least(now.labels, lists, candidates, counts, bounds, winners)
+        found, left = _join(lists, roots, bounds, winners, parents, ends, found)
+        if found == wanted:
+            return ends
+        roots = roots[:left]
+        run.workers.each(rename, units)
+        label_branches(tree, now)
 
 
 @kernel
@@ -147,17 +157,27 @@ def _find_neighbours(tree: KDTree, alone: Marks, lists: _Lists, leaves: Array, p
     limits, work = stack(PACKET, np.float64), 0
     for leaf in leaves:
         for lane in range(PACKET):
-            limits[lane] = np.inf
+            slot = leaf * PACKET + lane
+            limits[lane], lists.best_slots[slot, 0], lists.best_squares[slot, 0] = np.inf, -1, np.inf
+            for place in range(lists.slots.shape[1]):
+                lists.slots[slot, place], lists.squares[slot, place] = -1, np.inf
         if not is_raised(stop):
             work += search_leaf(tree, alone, leaf, limits, path, lists.slots, lists.squares)
+        for lane in range(PACKET):
+            lists.lower[leaf * PACKET + lane] = limits[lane]
     return work
 
 
 @kernel
-def _consult_lists(now: Marks, lists: _Lists, first_leaf: int, last_leaf: int) -> None:
-    """Set each slot's best edge from what is known: its neighbours, and its last best edge if that still leaves."""
-    labels, floors = now.labels, now.floors
+def _consult_lists(now: Marks, lists: _Lists, first_leaf: int, last_leaf: int, candidates: Array) -> int:
+    """Set each slot's best edge from what is known: its neighbours, and its last best edge if that still leaves.
+
+    Lists the slots that have one, and returns where that list ends.
+    """
+    labels, floors, listed = now.labels, now.floors, first_leaf * PACKET
     for slot in range(first_leaf * PACKET, last_leaf * PACKET):
+        if lists.best_slots[slot, 0] < 0 and lists.slots[slot, 0] < 0:
+            continue
         best, other = lists.best_squares[slot, 0], lists.best_slots[slot, 0]
         if other < 0 or labels[other] == labels[slot]:
             best, other = np.inf, -1
@@ -172,54 +192,87 @@ def _consult_lists(now: Marks, lists: _Lists, first_leaf: int, last_leaf: int) -
         if other < 0:
             lists.slots[slot, 0] = -1  # all its neighbours have joined it for good
         lists.best_squares[slot, 0], lists.best_slots[slot, 0] = best, other
+        candidates[listed] = slot
+        listed += other >= 0
+    return listed
 
 
 @kernel
-def _least(labels: Array, lists: _Lists, bounds: Array, winners: Array) -> None:
-    for slot in range(len(labels)):
-        bounds[slot], winners[slot] = np.inf, -1
-    for slot in range(len(labels)):
-        if lists.best_slots[slot, 0] >= 0 and lists.best_squares[slot, 0] < bounds[labels[slot]]:
-            bounds[labels[slot]], winners[labels[slot]] = lists.best_squares[slot, 0], slot
+def _least(labels: Array, lists: _Lists, candidates: Array, counts: Array, bounds: Array, winners: Array) -> None:
+    for unit in range(len(counts)):
+        for position in range(counts[unit, 0], counts[unit, 1]):
+            slot = np.uint32(candidates[position])
+            label, best = np.uint32(labels[slot]), lists.best_squares[slot, 0]
+            winners[label] = slot if best < bounds[label] else winners[label]
+            bounds[label] = min(bounds[label], best)
 
 
 @kernel
 def _search_again(
-    tree: KDTree, now: Marks, lists: _Lists, bounds: Array, first_leaf: int, last_leaf: int, path: Array, stop: Array
-) -> None:
-    limits = stack(PACKET, np.float64)
+    tree: KDTree,
+    now: Marks,
+    lists: _Lists,
+    bounds: Array,
+    first_leaf: int,
+    last_leaf: int,
+    path: Array,
+    candidates: Array,
+    stop: Array,
+) -> int:
+    """Lists the slots that may have beaten their component's bound, and returns where that list ends."""
+    limits, listed = stack(PACKET, np.float64), first_leaf * PACKET
     # Bounds that this unit has lowered stay its own, so that the result does not depend on other threads.
     known_labels, known_bounds = stack(_REMEMBERED, np.int32), stack(_REMEMBERED, np.float64)
     for place in range(_REMEMBERED):
         known_labels[place] = -1
+    # Deep inside a component, looking a little farther spares the next rounds' searches: about 4 times the volume.
+    farther = 16.0 ** (1 / tree.packets.shape[1])
     for leaf in range(first_leaf, last_leaf):
-        is_open = False
+        is_open, is_inside = False, now.node_labels[tree.leaf_nodes[leaf]] != MIXED
         for lane in range(PACKET):
-            slot = leaf * PACKET + lane
-            label = now.labels[slot]
-            limit = known_bounds[label % _REMEMBERED] if known_labels[label % _REMEMBERED] == label else bounds[label]
-            limits[lane] = limit if tree.points[slot] >= 0 and lists.lower[slot] < limit else -1.0
-            is_open |= limits[lane] >= 0
+            slot = np.uint64(leaf * PACKET + lane)
+            label = np.uint32(now.labels[slot])
+            place = label & (_REMEMBERED - 1)
+            limit = known_bounds[place] if known_labels[place] == label else bounds[label]
+            is_wanted = (tree.points[slot] >= 0) & (lists.lower[slot] < limit)
+            limits[lane] = (
+                min(limit * farther if is_inside else limit, lists.best_squares[slot, 0]) if is_wanted else -1.0
+            )
+            is_open |= is_wanted
         if is_open and not is_raised(stop):
             search_leaf(tree, now, leaf, limits, path, lists.best_slots, lists.best_squares)
             for lane in range(PACKET):
-                slot = leaf * PACKET + lane
-                if limits[lane] >= 0:
-                    label = now.labels[slot]
-                    lists.lower[slot] = max(lists.lower[slot], limits[lane])
-                    known_labels[label % _REMEMBERED], known_bounds[label % _REMEMBERED] = label, limits[lane]
+                slot = np.uint64(leaf * PACKET + lane)
+                label, best = np.uint32(now.labels[slot]), lists.best_squares[slot, 0]
+                place = label & (_REMEMBERED - 1)
+                lists.lower[slot] = max(lists.lower[slot], limits[lane])
+                if best < (known_bounds[place] if known_labels[place] == label else bounds[label]):
+                    known_labels[place], known_bounds[place], candidates[listed] = label, best, slot
+                    listed += 1
+    return listed
 
 
 @kernel
-def _join(lists: _Lists, winners: Array, skipped: int, parents: Array, labels: Array, ends: Array, found: int) -> int:
-    for label in range(len(winners)):
-        if winners[label] >= 0 and label != skipped:
-            slot, other = wide(winners[label]), wide(lists.best_slots[winners[label], 0])
-            first, second = find(parents, slot), find(parents, other)
+def _join(
+    lists: _Lists, roots: Array, bounds: Array, winners: Array, parents: Array, ends: Array, found: int
+) -> tuple[int, int]:
+    """Take each component's best edge. Leaves the old roots' new ones in ``winners``, and those first in ``roots``."""
+    for root in roots:
+        if bounds[root] >= 0:
+            slot, other = wide(winners[root]), wide(lists.best_slots[winners[root], 0])
+            first, second = find(parents, root), find(parents, other)
             if first != second:  # tied edges can close a cycle
                 unite(parents, first, second)
                 ends[found, 0], ends[found, 1] = slot, other
                 found += 1
-    for slot in range(len(labels)):
-        labels[slot] = find(parents, wide(labels[slot]))
-    return found
+    left = 0
+    for root in roots:
+        winners[root], bounds[root], roots[left] = find(parents, root), np.inf, root
+        left += winners[root] == root
+    return found, left
+
+
+@kernel
+def _rename(labels: Array, names: Array, begin: int, end: int) -> None:
+    for slot in range(begin, end):
+        labels[slot] = names[np.uint32(labels[slot])]
