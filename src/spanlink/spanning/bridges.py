@@ -16,7 +16,7 @@ from spanlink.kernels.compile import Array
 from spanlink.kernels.workers import Workers
 from spanlink.space.codes import Codes
 from spanlink.spanning.frontiers import shortest_pairs
-from spanlink.spanning.groups import LEAST_GROUPED, find_groups, group_centres
+from spanlink.spanning.groups import LEAST_GROUPED, group_centres, groups_to_link
 from spanlink.spanning.run import Run
 from spanlink.tree.dendrogram import LeafOrder
 
@@ -25,7 +25,7 @@ _ROWS_PER_SCOUT = 256
 _CUT_RATIO = 4
 _FINDS = 2  # of each scout
 _SEARCHES = 2
-_NEAR_GROUPS, _CENTRE_VISITS = 32, 32
+_NEAR_GROUPS, _CENTRE_VISITS = 64, 32
 
 
 def connect(run: Run, indexes: list[Cells]) -> None:
@@ -94,20 +94,21 @@ def _bridge(run: Run, codes: Codes, order: LeafOrder, height: float, cells: Cell
 
 def _link_groups(run: Run, codes: Codes, order: LeafOrder) -> None:
     """Bridge each well-separated cluster to those with the nearest centres."""
-    groups = find_groups(order, [])
+    groups = groups_to_link(order)
     if len(groups) < 2:
         return
     sizes = groups[:, 1] - groups[:, 0]
     parts = Buckets(order.leaves[ranges(groups[:, 0], sizes)], np.append(0, np.cumsum(sizes)))
     centres = codes.coder.from_bytes(group_centres(codes, order.leaves, groups))
-    pairs = near_pairs(centres, run.rng, run.workers)
+    pairs = near_pairs(centres, len(codes), run.rng, run.workers)
     run.offer(codes.points[shortest_pairs(codes, parts, pairs, centres, pairs, run.workers)])
 
 
-def near_pairs(centres: Codes, rng: np.random.Generator, workers: Workers) -> Array:
-    """(pairs, 2) rows of the centres: each with its nearest few, once."""
-    near = Cells(centres, _CENTRE_VISITS, rng, workers).neighbours(_NEAR_GROUPS).ravel()
-    pairs = np.sort(np.column_stack([np.repeat(np.arange(len(centres)), _NEAR_GROUPS), near])[near >= 0], axis=1)
+def near_pairs(centres: Codes, rows: int, rng: np.random.Generator, workers: Workers) -> Array:
+    """(pairs, 2) rows of the centres: each with its nearest few, once. They stay few beside the groups' ``rows``."""
+    count = min(max(rows // (4 * len(centres)), 4), _NEAR_GROUPS)
+    near = Cells(centres, _CENTRE_VISITS, rng, workers).neighbours(count).ravel()
+    pairs = np.sort(np.column_stack([np.repeat(np.arange(len(centres)), count), near])[near >= 0], axis=1)
     return _distinct(pairs, pairs)
 
 

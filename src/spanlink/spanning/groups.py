@@ -16,18 +16,25 @@ from spanlink.tree.dendrogram import LeafOrder
 # A group is verified as a job of its own, so the jobs' depth stays logarithmic if each is a share of the last.
 _LARGEST_SHARE = 0.8
 LEAST_GROUPED = 2048  # rows; fewer are scanned whole in about the time that grouping them takes
-_SAMPLE = 256
+_SAMPLE, _TINY = 256, 4
 
 
-def find_groups(order: LeafOrder, clumps: list[tuple[int, int]]) -> Array:
+def find_groups(order: LeafOrder, clumps: list[tuple[int, int]], least: int = PANEL) -> Array:
     """(groups, 2) starts and stops, ascending. Each clump is a group, or lies inside one."""
     gaps = np.append(np.minimum(order.gaps, np.finfo(float).max), np.inf)
     gaps[0] = np.inf
     for start, stop in clumps:
         gaps[start + 1 : stop] = 0
     count = len(order.gaps)
-    groups = np.empty((count // PANEL + 1, 2), np.int64)
-    return groups[: _select(gaps, np.empty(count, np.int32), np.empty((count, 2), np.float32), groups)]
+    groups = np.empty((count // least + 1, 2), np.int64)
+    return groups[: _select(gaps, least, np.empty(count, np.int32), np.empty((count, 2), np.float32), groups)]
+
+
+def groups_to_link(order: LeafOrder) -> Array:
+    """Where most rows lie in separate groups, tiny ones count too: the way between two large ones may lead over them."""
+    groups = find_groups(order, [])
+    sizes = groups[:, 1] - groups[:, 0]
+    return find_groups(order, [], _TINY) if 2 * (sizes.sum() - sizes.max(initial=0)) > len(order.gaps) else groups
 
 
 def group_centres(codes: Codes, members: Array, groups: Array) -> Array:
@@ -39,7 +46,7 @@ def group_centres(codes: Codes, members: Array, groups: Array) -> Array:
 
 
 @kernel
-def _select(gaps: Array, starts: Array, scores: Array, groups: Array) -> int:
+def _select(gaps: Array, least: int, starts: Array, scores: Array, groups: Array) -> int:
     """Builds the dendrogram on a stack. A cluster's scores are its own, and the best sum of those below it."""
     count, depth, chosen = len(gaps) - 1, 0, 0
     for stop in range(1, count + 1):
@@ -47,12 +54,12 @@ def _select(gaps: Array, starts: Array, scores: Array, groups: Array) -> int:
         while gaps[start] <= gaps[stop] and depth:
             depth -= 1
             middle, start = start, wide(starts[depth])
-            if middle - start >= PANEL and stop - middle >= PANEL:
+            if middle - start >= least and stop - middle >= least:
                 own, below = 0.0, max(own, below) + max(scores[depth, 0], scores[depth, 1])
-            elif middle - start >= PANEL:
+            elif middle - start >= least:
                 own, below = scores[depth, 0], scores[depth, 1]
             size, height, parent = stop - start, gaps[middle], min(gaps[start], gaps[stop])
-            if PANEL <= size < count and height < parent and (size <= _LARGEST_SHARE * count or height == 0):
+            if least <= size < count and height < parent and (size <= _LARGEST_SHARE * count or height == 0):
                 own += size * (1 - height / parent)
                 if own >= below:
                     while chosen and groups[chosen - 1, 0] >= start:

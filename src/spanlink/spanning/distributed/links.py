@@ -13,7 +13,7 @@ from spanlink.space.quantiser import Quantiser
 from spanlink.space.remote import RemoteSpace, block_space, task
 from spanlink.spanning.bridges import near_pairs
 from spanlink.spanning.frontiers import FRONTIER, shortest_pairs
-from spanlink.spanning.groups import find_groups
+from spanlink.spanning.groups import groups_to_link
 from spanlink.spanning.run import Run
 from spanlink.tree.dendrogram import leaf_order
 from spanlink.tree.fold import Edges
@@ -23,7 +23,7 @@ _FULL_WIDTH = Demand(pairs_per_row=0)
 
 def link_groups(run: Run, space: RemoteSpace) -> None:
     order = leaf_order(run.forest.edges, len(space))
-    groups = find_groups(order, [])
+    groups = groups_to_link(order)
     if len(groups) < 2 or space.metric.coder is not Quantiser:
         return
     # A group that crosses the end of a block counts as two.
@@ -35,7 +35,7 @@ def link_groups(run: Run, space: RemoteSpace) -> None:
     firsts = np.searchsorted(starts, [part.start for part in parts] + [len(members)])
     own = [starts[firsts[number] : firsts[number + 1]] - part.start for number, part in enumerate(parts)]
     centres = task(np.concatenate, [task(_centres, *block) for block in zip(blocks, own, strict=True)])
-    pairs = task(_near_groups, centres, space.definition)
+    pairs = task(_near_groups, centres, len(members), space.definition)
     searches = (
         task(_frontiers, blocks[number], own[number], int(firsts[number]), centres, pairs, space.definition)
         for number in range(len(parts))
@@ -59,10 +59,12 @@ def _centres(rows: Array, starts: Array) -> Array:
     )
 
 
-def _near_groups(centres: Array, definition: Any) -> Array:
+def _near_groups(centres: Array, rows: int, definition: Any) -> Array:
     with Workers(1) as workers:
         rng = np.random.default_rng(0)
-        return near_pairs(block_space(centres, definition, workers).encode(rng, workers, _FULL_WIDTH), rng, workers)
+        return near_pairs(
+            block_space(centres, definition, workers).encode(rng, workers, _FULL_WIDTH), rows, rng, workers
+        )
 
 
 def _frontiers(
