@@ -9,11 +9,13 @@ python benchmarks/scale.py spill FILE 900MB    the approximate fit on two worker
 import sys
 import tracemalloc
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from harness import exponent, header, measure, megabytes, row
 
 import spanlink
+from spanlink.cli.scheduler import read_on_workers
 
 approximate = partial(spanlink.fit, algorithm="approximate")
 
@@ -57,19 +59,11 @@ def threshold(file, distance):
         row(name, measure(call, 2)[1])
 
 
-def _read_block(file, block_info):
-    start, stop = block_info[None]["array-location"][0]
-    return np.array(np.load(file, mmap_mode="r")[start:stop])
-
-
 def _on_workers(file, **settings):
     """A client of two workers, and the file as a Dask array that they read for themselves."""
-    import dask.array as da
     from distributed import Client
 
-    X = np.load(file, mmap_mode="r")
-    chunks = da.core.normalize_chunks(("32MiB", -1), X.shape, dtype=X.dtype)
-    rows = da.map_blocks(partial(_read_block, file), chunks=chunks, meta=np.empty((0, 0), X.dtype))
+    rows = read_on_workers(Path(file))
     client = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, **settings)
     approximate(rows[: len(rows) // 16])  # loads the compiled code
     return client, rows

@@ -2,13 +2,15 @@
 
 import os
 import signal
+import subprocess
+import sys
 
 import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster, WorkerPlugin
+from distributed import Client, LocalCluster, WorkerPlugin, get_task_stream
 from reference import SHAPES, assert_exact_tree, blobs, distances, reachability
 
 import spanlink
@@ -95,3 +97,15 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
         disturbed = spanlink.linkage(rows)
     assert (tmp_path / "killed").exists()
     assert disturbed.tobytes() == spanlink.linkage(rows).tobytes()
+
+
+@pytest.mark.parametrize("name", ["rows.npy", "rows.csv"])
+def test_the_command_runs_on_a_scheduler(client, tmp_path, name):
+    X = blobs(np.random.default_rng(6), 700, 20)
+    np.save(tmp_path / "rows.npy", X)
+    np.savetxt(tmp_path / "rows.csv", X, delimiter=",")
+    words = ["cluster", tmp_path / name, "--scheduler", client.scheduler.address, "--tree", tmp_path / "tree"]
+    with get_task_stream(client) as stream:
+        subprocess.run([sys.executable, "-m", "spanlink", *words], check=True, capture_output=True)
+    assert any(str(task["key"]).startswith("_verify") for task in stream.data)
+    np.testing.assert_array_equal(spanlink.load(tmp_path / "tree").heights, spanlink.fit(X).heights)

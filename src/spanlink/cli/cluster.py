@@ -31,6 +31,7 @@ from spanlink.cli.options import (
 from spanlink.cli.output import check_outputs
 from spanlink.cli.reading.files import read_data, read_ids
 from spanlink.cli.reading.request import Data
+from spanlink.cli.scheduler import on_cluster
 from spanlink.cli.summary import data_facts, tree_facts
 from spanlink.hierarchy import Hierarchy
 from spanlink.space.inputs import split_options
@@ -98,6 +99,7 @@ def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, 
     click.option(
         "--set", "settings", metavar="NAME=VALUE", multiple=True, callback=_settings, help="Any other option."
     ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster; its workers must see a .npy DATA."),
     seed_option,
 )
 @selection_options
@@ -111,6 +113,7 @@ def cluster(
     metric: str | None,
     missing: tuple[str, ...],
     algorithm: str,
+    scheduler: str | None,
     settings: dict[str, Any],
     **values: Any,
 ) -> None:
@@ -138,8 +141,8 @@ def cluster(
     metric = metric or data.metric or "euclidean"
     if data.rows.ndim == 2 and data.rows.shape[0]:
         flat.check(_unlinked(data.rows.shape[0], metric, values["max_distance"]))
-    with placing_rows(data):
-        tree = fit(data.rows, metric, algorithm, ids=data.ids, **values, **options)
+    with placing_rows(data), on_cluster(data.rows, scheduler) as rows:
+        tree = fit(rows, metric, algorithm, ids=data.ids, **values, **options)
     if tree_path is not None:
         tree.save(tree_path)  # first, so that a cut that fails does not cost the fit
     flat.report(tree, data_facts(data) | tree_facts(tree))

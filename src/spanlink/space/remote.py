@@ -44,13 +44,20 @@ class RemoteSpace(Space):
         self.n_rows, self.width = X.shape
         rows = _block_bytes() // (self.width * X.dtype.itemsize)
         self.block_rows = max(min(rows, -(-self.n_rows // _LEAST_BLOCKS)), _LEAST_BLOCK_ROWS)
-        X = X.rechunk((self.block_rows, -1))
+        # Chunks of a useful size stay as they are, which saves a copy of everything.
+        is_useful = (
+            max(X.chunks[0]) <= self.block_rows
+            and min(X.chunks[0]) > 0
+            and X.numblocks[0] * self.block_rows <= 4 * self.n_rows
+        )
+        X = X.rechunk((X.chunks[0] if is_useful else self.block_rows, -1))
+        self._firsts = np.cumsum([0, *X.chunks[0][:-1]])
         self._chunks = list(X.to_delayed().ravel())
 
         workers.progress.stage("reading", 1)
-        firsts = range(0, self.n_rows, self.block_rows)
         hashes = (
-            task(_hashes, chunk, self.definition, first) for chunk, first in zip(self._chunks, firsts, strict=True)
+            task(_hashes, chunk, self.definition, first)
+            for chunk, first in zip(self._chunks, self._firsts, strict=True)
         )
         self.hashes = np.concatenate(self.compute(hashes))
         self._collapses = True
@@ -77,12 +84,12 @@ class RemoteSpace(Space):
         raise ValueError('on a Dask array, only algorithm="exact", "approximate" and verify run; pass X.compute()')
 
     def _gather_rows(self, row_lists: list[Array]) -> list[Any]:
-        by_chunk = [buckets(rows // self.block_rows, len(self._chunks)) for rows in row_lists]
+        by_chunk = [buckets(np.searchsorted(self._firsts, rows, "right") - 1, len(self._chunks)) for rows in row_lists]
         pieces: list[list[Any]] = [[] for _ in row_lists]
         for number, chunk in enumerate(self._chunks):
             for rows, (items, starts), own in zip(row_lists, by_chunk, pieces, strict=True):
                 if starts[number] < starts[number + 1]:
-                    wanted = rows[items[starts[number] : starts[number + 1]]] - number * self.block_rows
+                    wanted = rows[items[starts[number] : starts[number + 1]]] - self._firsts[number]
                     own.append(task(_pick, chunk, wanted))
         return [task(_assemble, own, places.items) for own, places in zip(pieces, by_chunk, strict=True)]
 

@@ -22,6 +22,7 @@ class Depth(NamedTuple):
 
     visits: int = 8  # cells that a point searches, at most
     neighbours: int = 4  # that it keeps and measures, since codes misjudge the order of the nearest few
+    repairs: bool = True  # whether it goes on to shorten the top edges
 
 
 def draft(run: Run, codes: Codes, depth: Depth = Depth()) -> Codes:
@@ -45,6 +46,8 @@ def _draft_each(run: Run, sets: list[Codes], depth: Depth) -> list[Codes]:
         _link_neighbours(run, cells, depth.neighbours)
     connect(run, indexes)
     del indexes
+    if not depth.repairs:
+        return sets
     sets = [sharpened(run, codes) for codes in sets]
     if run.demand.ceiling == np.inf:
         repair(run, sets)

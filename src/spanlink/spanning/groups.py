@@ -31,7 +31,7 @@ def find_groups(order: LeafOrder, clumps: list[tuple[int, int]], least: int = PA
 
 
 def groups_to_link(order: LeafOrder) -> Array:
-    """Where most rows lie in separate groups, tiny ones count too: the way between two large ones may lead over them."""
+    """Where most rows lie in separate groups, tiny ones count too: the way between large ones may lead over them."""
     groups = find_groups(order, [])
     sizes = groups[:, 1] - groups[:, 0]
     return find_groups(order, [], _TINY) if 2 * (sizes.sum() - sizes.max(initial=0)) > len(order.gaps) else groups

@@ -4,24 +4,32 @@ import math
 
 import numpy as np
 
-from spanlink.space.codes import Codes
+from spanlink.kernels.compile import Array
+from spanlink.space.codes import Coder, Codes
 from spanlink.space.directions import distance_cost
 from spanlink.spanning.run import Run
 from spanlink.spanning.scan import Rectangles, Scanner
 
-_TRIAL = (2048, 512)  # rows and columns
+_TRIAL_ROWS = 1536
 
 
 def sharpened(run: Run, codes: Codes) -> Codes:
-    """These codes, or wider ones if a trial scan shows that what passes them in vain costs more than their tiles."""
-    while codes.coder.is_narrowed:
-        sizes = (min(size, len(codes)) for size in _TRIAL)
-        rows, columns = (np.sort(run.rng.choice(len(codes), size, replace=False)).astype(np.int32) for size in sizes)
-        scanner = Scanner(run.space, codes, run.orders([codes.points])[0], run.demand.ceiling, run.workers.stop)
-        pairs = math.prod(_TRIAL)
-        trial = scanner.scan([Rectangles.single(rows, columns, columns)], len(columns), pairs, 8 * pairs)
-        tile_cost = np.searchsorted(rows, columns).sum() * 4 * codes.coder.words
-        if (trial.measured - len(trial.pairs.weights)) * distance_cost(run.space.width) <= tile_cost:
+    coder = sharp_coder(run, codes.coder, codes.points)
+    return codes if coder is codes.coder else coder.encode(run.space, codes.points, run.workers)
+
+
+def sharp_coder(run: Run, coder: Coder, points: Array) -> Coder:
+    """This coder, or a wider one if a trial scan shows that what passes its codes in vain costs more than the tiles."""
+    if not coder.is_narrowed:
+        return coder
+    sample = run.rng.choice(points, min(_TRIAL_ROWS, len(points)), replace=False)
+    order, rows = run.orders([sample])[0], np.arange(len(sample), dtype=np.int32)
+    pairs = math.comb(len(sample), 2)
+    while coder.is_narrowed:
+        codes = coder.encode(run.space, sample, run.workers)
+        scanner = Scanner(run.space, codes, order, run.demand.ceiling, run.workers.stop)
+        trial = scanner.scan([Rectangles.single(rows, rows, rows)], len(rows), pairs, 8 * pairs)
+        if (trial.measured - len(trial.pairs.weights)) * distance_cost(run.space.width) <= pairs * 4 * coder.words:
             break
-        codes = codes.coder.widened().encode(run.space, codes.points, run.workers)
-    return codes
+        coder = coder.widened()
+    return coder

@@ -14,7 +14,7 @@ from spanlink.kernels.workers import Workers, spans
 from spanlink.space.remote import RemoteSpace, block_space, shared, task
 from spanlink.spanning.distributed.folding import Found, fold_tasks
 from spanlink.spanning.run import Run
-from spanlink.spanning.sharpening import sharpened
+from spanlink.spanning.sharpening import sharp_coder
 from spanlink.spanning.verify import verify, verify_across
 from spanlink.tree.dendrogram import LeafOrder, leaf_order
 from spanlink.tree.fold import Edges, Forest
@@ -63,17 +63,21 @@ def verify_blocks(run: Run, space: RemoteSpace, pairs_per_row: float) -> float:
     blocks = [shared(_Block(own, between, counts[own], cores[own])) for own, between in zip(points, gaps, strict=True)]
     rows, settings = space.gather(points), shared((space.definition, run.min_samples, run.demand))
     lasts, previous = np.array([places[-1] for places in lists]), order.previous()
-    tasks = []
-    for later in range(len(lists) - checked, len(lists)):
-        tasks.append(task(_verify, [rows[later]], [blocks[later]], math.inf, settings))
+    tasks, first_checked = [], len(lists) - checked
+    for later in range(first_checked, len(lists)):
+        # Setting a task up costs much, so the pairs inside blocks ride along with those between two neighbours.
+        partner = later - 1 if (later - first_checked) % 2 else None
         for earlier, gap in enumerate(order.between(lasts[:later], np.full(later, lists[later][0]), previous)):
-            tasks.append(task(_verify, [rows[earlier], rows[later]], [blocks[earlier], blocks[later]], gap, settings))
+            pair = [rows[earlier], rows[later]], [blocks[earlier], blocks[later]]
+            tasks.append(task(_verify, *pair, gap, earlier == partner, settings))
+    if checked % 2:
+        tasks.append(task(_verify, rows[-1:], blocks[-1:], math.inf, True, settings))
     fold_tasks(run, space, tasks)
     return float(order.gaps[1:unchecked].max(initial=0))
 
 
-def _verify(rows: list[Array], blocks: list[_Block], gap: float, settings: Any) -> Found:
-    """The pairs within one block, or across two that are ``gap`` apart."""
+def _verify(rows: list[Array], blocks: list[_Block], gap: float, is_whole: bool, settings: Any) -> Found:
+    """The pairs across two blocks that are ``gap`` apart, or all pairs of one or two."""
     definition, min_samples, demand = settings
     points, gaps, counts, cores = (np.concatenate(arrays) for arrays in zip(*blocks, strict=True))
     split = len(points) - len(blocks[-1].points)
@@ -82,8 +86,10 @@ def _verify(rows: list[Array], blocks: list[_Block], gap: float, settings: Any) 
         run = Run(block_space(np.concatenate(rows), definition, workers), workers, ceiling=demand.ceiling)
         found = new_forest(counts, min_samples)
         run.forest, run.demand = _StandIn(gaps, cores, found), demand
-        codes = sharpened(run, run.encode())
-        if split:
+        everyone = np.arange(len(points), dtype=np.int32)
+        coder = sharp_coder(run, run.space.metric.coder(run.space, everyone, demand, run.rng), everyone)
+        codes = coder.encode(run.space, everyone, workers)
+        if not is_whole:
             verify_across(run, codes, LeafOrder(codes.points, gaps), split)
         else:
             verify(run, codes, ceiling=demand.ceiling)

@@ -27,7 +27,7 @@ def draft_regions(run: Run, space: RemoteSpace, depth: Depth) -> None:
     sample = run.rng.choice(count, min(count // 64, size), replace=False)
     regions.append(np.union1d(sample, [points[0] for points in regions]).astype(np.int32))
     counts, seeds = space.counts, run.rng.integers(2**63, size=len(regions))
-    settings = shared((space.definition, run.min_samples, run.demand, depth))
+    settings = shared((space.definition, run.min_samples, run.demand, depth._replace(repairs=False)))
     blocks = zip(space.gather(regions), regions, seeds, strict=True)
     fold_tasks(
         run, space, [task(_draft, rows, points, counts[points], settings, seed) for rows, points, seed in blocks]
@@ -36,7 +36,7 @@ def draft_regions(run: Run, space: RemoteSpace, depth: Depth) -> None:
 
 def _regions(run: Run, space: RemoteSpace, size: int) -> list[Array]:
     count = len(space)
-    cells = min(max(2 * count // cell_size(count), 8 * count // size), size, count)
+    cells = min(max(count // cell_size(count), 8 * count // size), size, count)
     (rows,) = space.gather([np.sort(run.rng.choice(count, cells, replace=False))])
     centres = task(_lined_up, rows, space.definition)
     chunks = space.gather([np.arange(part.start, part.stop) for part in spans(count, space.block_rows)])
