@@ -20,7 +20,7 @@ _ROUNDS = 2  # of k-means
 _FLAT_CENTRES = 4096  # searched one by one; past this, cells over the centres are cheaper
 _KEPT_VISITS = 8  # of each row's route
 _ROUTED_ROWS = 2**18
-_USEFUL_SHARE = 0.01
+_USEFUL_SHARE = 0.02
 _CROWDED = 16  # times the intended size. The codes cannot tell such a cell's members apart, so it offers only some.
 
 
@@ -40,7 +40,6 @@ class Cells:
         if count <= visits:
             self._routes = np.zeros((len(codes), 1), np.int32)
             self._members = buckets(self._routes[:, 0], 1)
-            self.by_home = self._members.items
             return
         self._visits = visits
         sample = codes.take(np.sort(rng.choice(len(codes), count * min(size, _SAMPLE_PER_CELL), replace=False)))
@@ -50,9 +49,19 @@ class Cells:
             count = len(self._index.codes)
         self._routes = self._route(codes, min(visits, _KEPT_VISITS))
         members = buckets(self._routes[:, 0], count)
-        self.by_home = members.items  # all code rows, cell by cell
         sizes = np.minimum(members.sizes, _CROWDED * size)
         self._members = Buckets(members.items[ranges(members.starts[:-1], sizes)], np.append(0, np.cumsum(sizes)))
+
+    def arrange(self) -> None:
+        """Rearrange the code rows cell by cell, so that near rows are near in memory too."""
+        order = buckets(self._routes[:, 0], len(self._members.sizes)).items
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order), dtype=np.int32)
+        self.codes.rearrange(order)
+        self._routes, self._members = (
+            self._routes.take(order, axis=0),
+            self._members._replace(items=places[self._members.items]),
+        )
 
     def neighbours(self, count: int) -> Array:
         """For each of the index's own rows, ``count`` other rows that are near.
@@ -64,9 +73,7 @@ class Cells:
         active = self._visit_while_useful(nearest, everyone, self._routes)
         if self._visits > _KEPT_VISITS and len(active):
             # Long routes are large, so they are found for a few shares of the rows in turn.
-            active = active[np.argsort(self._routes[active, 0], kind="stable")]
             for rows in np.array_split(active, min(-(-len(active) // _ROUTED_ROWS), self._visits // _KEPT_VISITS)):
-                rows = np.sort(rows)
                 routes = self._route(self.codes.take(rows), self._visits)
                 self._visit_while_useful(nearest, rows, routes[:, _KEPT_VISITS:])
         return nearest.rows

@@ -3,6 +3,9 @@
 import numpy as np
 
 from spanlink.kernels.compile import Array, device
+from spanlink.kernels.memory import address, prefetch_line
+
+AHEAD = 16  # edges
 
 
 def singletons(count: int) -> Array:
@@ -19,6 +22,13 @@ def find(parents: Array, item: int) -> int:
         parents[item] = parents[parent]
         item = parents[item]
     return item
+
+
+@device
+def expect(parents: Array, ends: Array, edge: int) -> None:
+    """Start fetching the entries of an edge's two ends. On millions of items, waiting for them is most of the time."""
+    prefetch_line(address(parents) + 4 * ends[edge, 0])
+    prefetch_line(address(parents) + 4 * ends[edge, 1])
 
 
 @device

@@ -81,6 +81,11 @@ class Codes:
         self.table.take(rows, axis=0, out=table, mode="clip")
         return Codes(self.coder, table, self.points[rows], self.errors[rows])
 
+    def rearrange(self, rows: Array) -> None:
+        """Put the code rows in another order, in place."""
+        self.table[:], self.errors[:] = self.table.take(rows, axis=0), self.errors[rows]
+        self.points = self.points[rows]
+
     def panels(self, count: int) -> Array:
         """Scratch space for ``count`` packed panels."""
         return aligned((count, int(self.record["panel_words"])), np.int32)

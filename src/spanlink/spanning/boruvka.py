@@ -223,8 +223,8 @@ def _search_again(
     limits, listed = stack(PACKET, np.float64), first_leaf * PACKET
     # Bounds that this unit has lowered stay its own, so that the result does not depend on other threads.
     known_labels, known_bounds = stack(_REMEMBERED, np.int32), stack(_REMEMBERED, np.float64)
-    for place in range(_REMEMBERED):
-        known_labels[place] = -1
+    for entry in range(_REMEMBERED):
+        known_labels[entry] = -1
     # Deep inside a component, looking a little farther spares the next rounds' searches: about 4 times the volume.
     farther = 16.0 ** (1 / tree.packets.shape[1])
     for leaf in range(first_leaf, last_leaf):

@@ -26,7 +26,7 @@ class Depth(NamedTuple):
 
 
 def draft(run: Run, codes: Codes, depth: Depth = Depth()) -> Codes:
-    """Fold a good tree over the coded points into the run's forest. Returns the codes, widened if they needed it."""
+    """Fold a good tree over the coded points into the run's forest. Returns the codes: rearranged, and maybe wider."""
     level = _draft_each(run, [codes], depth)
     codes = level[0]
     while level:
@@ -55,6 +55,7 @@ def _draft_each(run: Run, sets: list[Codes], depth: Depth) -> list[Codes]:
 
 
 def _link_neighbours(run: Run, cells: Cells, least: int) -> None:
+    cells.arrange()
     codes = cells.codes
     needed = min(run.min_samples, len(codes)) - 1
     count = needed + needed // 4 + least - (needed > 0)
@@ -69,7 +70,7 @@ def _link_neighbours(run: Run, cells: Cells, least: int) -> None:
 
     # Measuring cell by cell finds most rows already in the cache.
     for part in spans(len(codes), max(1, _BATCH // count)):
-        rows = cells.by_home[part]
+        rows = np.arange(part.start, part.stop)
         ends = np.empty((len(rows) * count, 2), np.int32)
         run.offer(ends[: _list_pairs(neighbours, rows, codes.points, ends)])
 

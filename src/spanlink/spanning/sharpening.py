@@ -15,7 +15,15 @@ _TRIAL_ROWS = 1536
 
 def sharpened(run: Run, codes: Codes) -> Codes:
     coder = sharp_coder(run, codes.coder, codes.points)
-    return codes if coder is codes.coder else coder.encode(run.space, codes.points, run.workers)
+    if coder is codes.coder:
+        return codes
+    # The rows are read in their stored order, as they may be on a disk.
+    points = np.sort(codes.points)
+    places = np.empty(points[-1] + 1, np.int32)
+    places[points] = np.arange(len(points), dtype=np.int32)
+    wider = coder.encode(run.space, points, run.workers)
+    wider.rearrange(places[codes.points])
+    return wider
 
 
 def sharp_coder(run: Run, coder: Coder, points: Array) -> Coder:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spanlink.kernels.compile import Array, kernel, wide
-from spanlink.kernels.sets import find, singletons, unite
+from spanlink.kernels.sets import AHEAD, expect, find, singletons, unite
 from spanlink.tree.fold import Edges
 
 
@@ -83,7 +83,7 @@ def merges(ends: Array, size: int) -> tuple[Array, Array]:
     """
     children, sizes = np.empty((len(ends), 2), np.int64), np.ones(size + len(ends), np.int32)
     ends = np.require(ends, np.int32, ["C", "W"])
-    if not _merge(ends, singletons(size), np.arange(size), children, sizes):
+    if not _merge(ends, singletons(size), np.empty(size, np.int64), children, sizes):
         raise ValueError("the edges do not form a forest")
     return children, sizes
 
@@ -91,7 +91,11 @@ def merges(ends: Array, size: int) -> tuple[Array, Array]:
 def leaf_order(edges: Edges, size: int) -> LeafOrder:
     children, sizes = merges(edges.ends, size)
     leaves, gaps = np.empty(size, np.int32), np.full(size, np.inf)
-    _place(children, sizes, np.require(edges.weights, None, "W"), np.full(len(sizes), -1, np.int32), leaves, gaps)
+    placed = _place(
+        children, sizes, np.require(edges.weights, None, "W"), np.full(len(children), -1, np.int32), leaves, gaps
+    )
+    if placed < size:
+        leaves[placed:] = np.delete(np.arange(size), leaves[:placed])
     return LeafOrder(leaves, gaps)
 
 
@@ -129,34 +133,46 @@ def components(ends: Array, size: int) -> Array:
 @kernel
 def _merge(ends: Array, parents: Array, nodes: Array, children: Array, sizes: Array) -> bool:
     for edge in range(len(ends)):
+        expect(parents, ends, min(edge + AHEAD, len(ends) - 1))
         first, second = find(parents, wide(ends[edge, 0])), find(parents, wide(ends[edge, 1]))
         if first == second:
             return False
+        # A root of size 1 is its own node, which spares most of the reads of ``nodes``.
+        first_node = first if parents[first] == -1 else nodes[first]
+        second_node = second if parents[second] == -1 else nodes[second]
         root = unite(parents, first, second)
-        children[edge, 0], children[edge, 1] = nodes[root], nodes[first + second - root]
+        children[edge, 0], children[edge, 1] = (first_node, second_node) if root == first else (second_node, first_node)
         nodes[root] = len(parents) + edge
         sizes[nodes[root]] = -parents[root]
     return True
 
 
 @kernel
-def _place(children: Array, sizes: Array, heights: Array, starts: Array, leaves: Array, gaps: Array) -> None:
+def _place(children: Array, sizes: Array, heights: Array, starts: Array, leaves: Array, gaps: Array) -> int:
+    """Going down from the roots. ``starts`` is by merge; leaves in no merge are left for the caller to place."""
     count, placed = len(leaves), 0
-    for node in range(len(sizes) - 1, -1, -1):
-        if starts[node] < 0:  # a root
-            starts[node] = placed
-            placed += sizes[node]
-        if node < count:
-            leaves[starts[node]] = node
-        else:
-            first, second = children[node - count, 0], children[node - count, 1]
-            starts[first], starts[second] = starts[node], starts[node] + sizes[first]
-            gaps[starts[second]] = heights[node - count]
+    for merge in range(len(children) - 1, -1, -1):
+        if starts[merge] < 0:  # a root
+            starts[merge] = placed
+            placed += sizes[count + merge]
+        start = starts[merge]
+        for side in range(2):
+            child = children[merge, side]
+            if side:
+                gaps[start] = heights[merge]
+            if child < count:
+                leaves[start] = child
+                start += 1
+            else:
+                starts[child - count] = start
+                start += sizes[child]
+    return placed
 
 
 @kernel
 def _label(ends: Array, parents: Array, labels: Array) -> None:
     for edge in range(len(ends)):
+        expect(parents, ends, min(edge + AHEAD, len(ends) - 1))
         first, second = find(parents, wide(ends[edge, 0])), find(parents, wide(ends[edge, 1]))
         if first != second:
             unite(parents, first, second)

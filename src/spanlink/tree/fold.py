@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spanlink.kernels.compile import Array, device, kernel, wide
-from spanlink.kernels.sets import find, singletons, unite
+from spanlink.kernels.memory import address, prefetch_line
+from spanlink.kernels.sets import AHEAD, expect, find, singletons, unite
 
 _LEAST_BUFFER = 2**20  # edges
 
@@ -97,6 +98,10 @@ def _kruskal(ends: Array, weights: Array, order: Array, low: int, parents: Array
         leading = order[start] & ~low
         while stop < len(order) and order[stop] & ~low == leading:
             edge = order[stop] & low
+            if stop + 2 * AHEAD < len(order):
+                prefetch_line(address(ends) + 8 * (order[stop + 2 * AHEAD] & low))
+                prefetch_line(address(weights) + 8 * (order[stop + 2 * AHEAD] & low))
+                expect(parents, ends, order[stop + AHEAD] & low)
             stop += 1
             if find(parents, wide(ends[edge, 0])) != find(parents, wide(ends[edge, 1])):
                 order[useful] = edge
