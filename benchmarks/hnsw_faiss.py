@@ -3,13 +3,13 @@
 python benchmarks/hnsw_faiss.py mnist.npy [more files] [--repeats 3]
 """
 
-import time
 from functools import partial
 from pathlib import Path
 
 import click
 import faiss
 import numpy as np
+from harness import measure
 from paper_data import read_rows
 
 import spanlink
@@ -41,12 +41,6 @@ def faiss_tree(X, space, **settings):
         return forest.edges
 
 
-def timed(function):
-    start = time.perf_counter()
-    result = function()
-    return time.perf_counter() - start, result
-
-
 @click.command(help=__doc__)
 @click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--max-degree", default=26, show_default=True)
@@ -70,13 +64,13 @@ def main(files, ef_search, n_recorded, repeats, **settings):
         for name, options in variants.items():
             spanlink.fit(X[:WARM_UP_ROWS], **options, **settings)
             methods[name] = partial(spanlink.fit, X, **options, **settings)
-        rounds = [{name: timed(method) for name, method in methods.items()} for _ in range(repeats)]
-        best = {name: min((results[name] for results in rounds), key=lambda run: run[0]) for name in methods}
+        rounds = [{name: measure(method) for name, method in methods.items()} for _ in range(repeats)]
+        best = {name: min((results[name] for results in rounds), key=lambda run: run[1]) for name in methods}
 
         click.echo(f"{file.stem}: {len(X):,} x {X.shape[1]}")
         click.echo(f"  {'':<24}{'seconds':>8}{'ratio':>8}{'correlation':>13}{'excess weight':>15}")
-        for name, (seconds, tree) in best.items():
-            line = f"  {name:<24}{seconds:8.2f}{seconds / best['faiss'][0]:8.2f}"
+        for name, (tree, seconds, _) in best.items():
+            line = f"  {name:<24}{seconds:8.2f}{seconds / best['faiss'][1]:8.2f}"
             if name == "faiss" and len(tree.weights) < len(X) - 1:
                 click.echo(f"{line}   not a tree: {len(X) - len(tree.weights):,} components")
                 continue

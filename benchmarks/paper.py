@@ -5,12 +5,13 @@ python benchmarks/paper.py mnist.npy aloi.npy --results FOLDER
 Run the same command again to go on from where it stopped. The first minutes already give all four figures.
 """
 
-import functools
 import itertools
 import time
+from functools import partial
 from pathlib import Path
 
 import click
+from harness import measure
 from paper_data import BASELINES, METHODS, Results, read_rows, sample, sample_sizes
 from paper_figures import draw
 from scipy.cluster.hierarchy import linkage
@@ -23,12 +24,6 @@ EF_CONSTRUCTIONS = (25, 200, 71, 42, 119)
 EF_SEARCHES = (5, 100, 22, 11, 47)
 SCALING_REPEATS = 3  # of the runs that take about a second
 SCIPY_BYTES_PER_PAIR = 8
-
-
-def timed(function, *arguments, **keywords):
-    start = time.perf_counter()
-    result = function(*arguments, **keywords)
-    return time.perf_counter() - start, result
 
 
 class Evaluation:
@@ -60,8 +55,8 @@ class Evaluation:
                     continue
                 yield
                 if index is None:
-                    building, index = timed(spanlink.HNSW, self.X, **settings)
-                seconds, tree = timed(spanlink.fit, self.X, algorithm=method, index=index, **options)
+                    index, building, _ = measure(partial(spanlink.HNSW, self.X, **settings))
+                tree, seconds, _ = measure(partial(spanlink.fit, self.X, algorithm=method, index=index, **options))
                 correlation = spanlink.cophenetic_correlation(tree, self.exact)
                 excess = float(tree.heights.sum() / self.exact.heights.sum() - 1)
                 self.record(**run, rows=len(self.X), seconds=building + seconds, correlation=correlation, excess=excess)
@@ -79,9 +74,9 @@ class Evaluation:
                 continue
             yield
             options = {name: value for name, value in setting.items() if value is not None}
-            fit = linkage if method == "scipy" else functools.partial(spanlink.fit, algorithm=method, **options)
+            fit = linkage if method == "scipy" else partial(spanlink.fit, algorithm=method, **options)
             X = sample(self.X, size)
-            seconds = min(timed(fit, X)[0] for _ in range(1 if method in BASELINES else SCALING_REPEATS))
+            _, seconds, _ = measure(partial(fit, X), 1 if method in BASELINES else SCALING_REPEATS)
             self.record(part="scaling", method=method, **options, rows=size, seconds=seconds)
 
     def stages(self, longest, memory):

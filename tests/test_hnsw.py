@@ -43,6 +43,14 @@ def test_links_are_diverse():
     assert len(links) < 5 * 200
 
 
+@pytest.mark.parametrize("rows", [100, 5000])
+def test_far_rows_are_linked_to_their_nearest(rows):
+    rng = np.random.default_rng(2)
+    X = np.vstack([1e6 * np.eye(3, 20), rng.normal(size=(rows, 20))])
+    links = spanlink.HNSW(X, max_degree=8, ef_construction=8).links().tolist()
+    assert all([far, 3 + nearest] in links for far, nearest in enumerate(cdist(X[:3], X[3:]).argmin(axis=1)))
+
+
 def test_the_seed_alone_decides_the_graph(X, index):
     same, other = (
         spanlink.HNSW(X, max_degree=16, ef_construction=40, n_recorded=2, n_jobs=3, random_state=seed).graph

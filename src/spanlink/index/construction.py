@@ -15,6 +15,7 @@ import numpy as np
 
 from spanlink.arguments import whole_number
 from spanlink.index.graph import SEARCHES_PER_TASK, Graph, Layers, Scratch, explore, has_link
+from spanlink.index.outliers import link_outliers
 from spanlink.index.scores import NO_ENTRY, Scorer, entry, insert, node_of, score
 from spanlink.kernels.compile import Array, device, kernel, wide
 from spanlink.kernels.memory import address, aligned, is_raised, prefetch
@@ -80,13 +81,15 @@ def build_graph(
             space.check()
             workers.progress.advance(end - begin)
             begin = end
+    if count > 1:
+        link_outliers(graph, builder.scorer, workers)
     return graph
 
 
 class _Builder:
     def __init__(self, graph: Graph, workers: Workers) -> None:
         self._graph, self._workers = graph, workers
-        self._scorer = Scorer.between(graph.space, graph.codes, graph.space, graph.codes)
+        self.scorer = Scorer.between(graph.space, graph.codes, graph.space, graph.codes)
         self._residents = np.zeros(len(graph.codes), np.int32)
         # How many of a row's first links are known to be diverse among themselves.
         self._settled = np.zeros(len(graph.layers.links), np.int32)
@@ -96,12 +99,12 @@ class _Builder:
         width, tasks = min(graph.ef_construction, begin), spans(end - begin, SEARCHES_PER_TASK)
         beams = np.empty((end - begin, width), np.int64)
         batch = _Batch(begin, level, beams, self._residents, np.empty(end - begin, np.int32))
-        shared = (graph.layers, self._settled, self._scorer)
+        shared = (graph.layers, self._settled, self.scorer)
 
         def search(part: slice) -> Array:
             sightings = np.empty(((part.stop - part.start) * graph.recorded.shape[1] * _SIGHTINGS, 2), np.int64)
             work = (batch, part.start, part.stop, Scratch.sized(begin, width))
-            return sightings[: _search(graph.layers, self._scorer, *work, graph.recorded, sightings, workers.stop)]
+            return sightings[: _search(graph.layers, self.scorer, *work, graph.recorded, sightings, workers.stop)]
 
         def link_out(part: slice) -> Array:
             returns = np.empty(((part.stop - part.start) * (level + 1) * graph.max_degree, 2), np.int64)
