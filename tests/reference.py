@@ -62,6 +62,7 @@ SHAPES = {
     "clumps": lambda rng, n, d: blobs(rng, n, d, 3, 1e-6),
     "far clusters": lambda rng, n, d: rng.normal(size=(n, d)) + 1e3 * rng.integers(3, size=(n, 1)),
     "row scales": lambda rng, n, d: rng.normal(size=(n, d)) * 10 ** rng.uniform(-6, 6, size=(n, 1)),
+    "satellites": lambda rng, n, d: 2e6 + rng.normal(size=(n, d)) * rng.choice([1, 1e6], size=(n, 1)),
     "column scales": lambda rng, n, d: rng.normal(size=(n, d)) * 10 ** rng.uniform(-4, 4, size=d),
     "offset": lambda rng, n, d: rng.normal(size=(n, d)) + 1e9,
     "outlier": lambda rng, n, d: rng.normal(size=(n, d)) + 1e7 * (np.arange(n) == n // 2)[:, None],

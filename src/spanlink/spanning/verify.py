@@ -26,6 +26,7 @@ from spanlink.space.codes import Codes
 from spanlink.spanning.clumps import LEAST_CLUMP, find_clumps
 from spanlink.spanning.groups import LEAST_GROUPED, find_groups
 from spanlink.spanning.run import Run
+from spanlink.spanning.satellites import Satellites
 from spanlink.spanning.scan import Outcome, Rectangles, Scanner
 from spanlink.spanning.skipping import Skipper
 from spanlink.tree.dendrogram import LeafOrder
@@ -160,6 +161,7 @@ class _Verifier:
             job.later = np.array(clumps)
         for start, stop in job.later:
             starts[start:stop] = starts[start]
+        satellites = Satellites(run, job.codes, job.order, clumps, row_end)
 
         width = min(-(-max(count // _LEAST_UNITS, _LEAST_PAIRS // count) // PANEL) * PANEL, _MOST_COLUMNS)
         wanted = loose[starts[loose] > 0][::-1]
@@ -178,9 +180,10 @@ class _Verifier:
         for number, (_, group, columns) in enumerate(plan, 1):
             if job.stop[0]:
                 return
-            parts: Iterable[Rectangles] = [Rectangles.single(positions[:row_end], columns, starts[columns])]
             if group >= 0:
                 parts = skipper.rectangles(group, columns, starts[columns], row_end)
+            else:
+                parts = satellites.rectangles(columns, starts[columns])
             end = plan[number][0] if number < len(plan) else 0
             yield _Unit(job, scanner, parts, len(columns), end, int(starts[columns].sum()))
 

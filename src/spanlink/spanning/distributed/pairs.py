@@ -83,9 +83,9 @@ def _verify(rows: list[Array], blocks: list[_Block], gap: float, is_whole: bool,
     split = len(points) - len(blocks[-1].points)
     gaps[split], gaps[0] = gap, np.inf
     with Workers(1) as workers:
-        run = Run(block_space(np.concatenate(rows), definition, workers), workers, ceiling=demand.ceiling)
+        run = Run(block_space(np.concatenate(rows), definition, workers), workers)
         found = new_forest(counts, min_samples)
-        run.forest, run.demand = _StandIn(gaps, cores, found), demand
+        run.forest, run.demand, run.min_samples = _StandIn(gaps, cores, found), demand, min_samples
         everyone = np.arange(len(points), dtype=np.int32)
         coder = sharp_coder(run, run.space.metric.coder(run.space, everyone, demand, run.rng), everyone)
         codes = coder.encode(run.space, everyone, workers)
