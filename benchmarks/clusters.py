@@ -9,11 +9,11 @@ import copy
 import io
 import statistics
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from harness import measure
 from matplotlib.figure import Figure
 from sklearn.neighbors import NearestNeighbors
 
@@ -22,11 +22,7 @@ import spanlink
 
 def timed(name: str, action: Callable[[], object], repeats: int = 3) -> float:
     """The median, so that a first run that compiles does not count."""
-    seconds = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        action()
-        seconds.append(time.perf_counter() - start)
+    seconds = [measure(action)[1] for _ in range(repeats)]
     print(f"{name:44} {statistics.median(seconds):7.3f} s   (first run: {seconds[0]:.3f} s)", flush=True)
     return statistics.median(seconds)
 

@@ -11,7 +11,7 @@ least of the repeats.
 import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import click
@@ -19,6 +19,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
+from harness import measure
 
 import spanlink
 
@@ -37,17 +38,8 @@ def as_table(X, as_lists):
     return pa.table(ids | {f"x{at}": column for at, column in enumerate(np.ascontiguousarray(X.T))})
 
 
-def least_time(repeats, function, *arguments, **keywords):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function(*arguments, **keywords)
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def python_time(repeats, *words):
-    return least_time(repeats, subprocess.run, [sys.executable, *words], check=True, stdout=subprocess.DEVNULL)
+    return measure(partial(subprocess.run, [sys.executable, *words], check=True, stdout=subprocess.DEVNULL), repeats)[1]
 
 
 def reader_time(function, path):
@@ -66,7 +58,7 @@ def reader_time(function, path):
 def main(file, metric, formats, repeats):
     X = np.load(file)
     spanlink.fit(X[:5000], metric)
-    library = least_time(repeats, spanlink.fit, X, metric)
+    library = measure(partial(spanlink.fit, X, metric), repeats)[1]
     print(
         f"{len(X):,} x {X.shape[1]:,}, {metric}; import spanlink {python_time(repeats, '-c', 'import spanlink'):.2f} s"
     )

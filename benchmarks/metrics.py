@@ -11,10 +11,11 @@ Everything is run once beforehand, so that no time includes compilation: on a fe
 import argparse
 import resource
 import sys
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from harness import measure
 
 import spanlink
 
@@ -23,9 +24,8 @@ DENSE = "euclidean sqeuclidean cosine correlation cityblock chebyshev minkowski:
 
 def timed(function, X, rehearsal=None):
     function(X[:3000] if rehearsal is None else rehearsal)
-    start = time.perf_counter()
-    result = function(X)
-    return time.perf_counter() - start, result
+    result, seconds, _ = measure(partial(function, X))
+    return seconds, result
 
 
 def report(task, own, peers):

@@ -31,9 +31,10 @@ def growth(*files):
     for X in tables:
         # Resident memory would count the map's own pages. Kernels never allocate, so NumPy's record is complete.
         tracemalloc.start()
-        tree, seconds, _ = measure(partial(approximate, X))
+        approximate(X)
         allocated = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
+        tree, seconds, _ = measure(partial(approximate, X))
         times.append(seconds)
         row(
             f"{len(X):,}",

@@ -1,13 +1,18 @@
 """Single-linkage clustering of large, high-dimensional data."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from spanlink.api import cophenetic_correlation, fit, linkage
 from spanlink.hierarchy import Hierarchy
 
+if TYPE_CHECKING:
+    from spanlink.estimators import HDBSCAN, Genie, SingleLinkage
+    from spanlink.hnsw import HNSW
+    from spanlink.storage import load
+
 __version__ = "0.1.0"
-__all__ = ["Hierarchy", "cophenetic_correlation", "fit", "linkage"]
+__all__ = ["HDBSCAN", "HNSW", "Genie", "Hierarchy", "SingleLinkage", "cophenetic_correlation", "fit", "linkage", "load"]
 
 # Loaded on first use, so that importing spanlink does not import scikit-learn.
 _LAZY = {
@@ -23,3 +28,7 @@ def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module 'spanlink' has no attribute {name!r}")
     return getattr(importlib.import_module(f"spanlink.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})
