@@ -29,6 +29,21 @@ def test_scikit_learns_checks(kind):
     check_estimator(kind(), on_skip=None)
 
 
+@pytest.mark.parametrize("kind", ESTIMATORS)
+def test_scikit_learns_checks_on_distances(kind):
+    excused = {"check_clustering": "it passes rows, whatever the estimator's tags say"}
+    check_estimator(kind(metric="precomputed"), expected_failed_checks=excused, on_skip=None)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("value", [-1.0, np.nan, np.inf])
+def test_a_bad_distance_is_placed(form, value):
+    model = SingleLinkage(metric="precomputed").fit(distances([[0], [1], [9]]))
+    assert not hasattr(model, "partial_fit")
+    with pytest.raises(ValueError, match=f"{value} at row 1, column 2"):
+        model.predict(form([[1, 0, 3], [0, 2, value]]))
+
+
 @pytest.mark.parametrize(
     ("ours", "theirs"), [(SingleLinkage, cluster.AgglomerativeClustering), (HDBSCAN, cluster.HDBSCAN)]
 )

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from spanlink.api import fit
 from spanlink.arguments import whole_number
-from spanlink.estimators.rows import ON_CATEGORIES, FittedRows, closest_of_distances
+from spanlink.estimators.rows import ON_CATEGORIES, FittedRows, check_distances, closest_of_distances
 from spanlink.hierarchy import Hierarchy
 from spanlink.kernels.compile import Array
 from spanlink.space.inputs import split_options
@@ -62,6 +62,8 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
             as_rows(X)
         are_labels = self._metric_name in ON_CATEGORIES
         checks = {"accept_sparse": "csr", "dtype": None if are_labels else "numeric", "ensure_all_finite": False}
+        if self._metric_name == "precomputed":
+            check_distances(check_array(X, **checks))
         # In a frame of labels, each column keeps its own type.
         X = validate_data(self, X, reset=reset, skip_check_array=are_labels and hasattr(X, "iloc"), **checks)
         return X.copy() if copy else X

@@ -75,15 +75,25 @@ def _stacked(first: Any, second: Any, are_labels: bool, workers: Workers) -> Arr
     return data
 
 
+def check_distances(X: Any) -> None:
+    """Of a dense or CSR matrix. The messages start with the words that scikit-learn's conventions ask for."""
+    values = X.data if sparse.issparse(X) else X
+    if values.min(initial=0) >= 0 and values.max(initial=0) < np.inf:
+        return
+    place = np.argmin(np.isfinite(values) & (values >= 0))
+    row, column = (axis[place] for axis in X.tocoo().coords) if sparse.issparse(X) else divmod(place, X.shape[1])
+    found = f"X has {values.flat[place]} at row {row}, column {column}"
+    if np.isfinite(values.flat[place]):
+        raise ValueError(f"Negative values in data are no distances: {found}; if that is only rounding, clip X at 0")
+    raise ValueError(f"NaN and infinity are no distances: {found}; leave such pairs out of a sparse matrix")
+
+
 def closest_of_distances(X: Any) -> Closest:
     """From (new rows, fitted rows) distances. In a sparse matrix, only what is stored counts."""
-    values = X.data if sparse.issparse(X) else X
-    if not values.min(initial=0) >= 0:
-        raise ValueError("precomputed distances must not be negative or NaN")
     if not sparse.issparse(X):
         return Closest(X.argmin(axis=1), X.min(axis=1))
     counts = np.diff(X.indptr)
-    best = np.lexsort((X.indices, values, np.repeat(np.arange(len(counts)), counts)))[X.indptr[:-1][counts > 0]]
+    best = np.lexsort((X.indices, X.data, np.repeat(np.arange(len(counts)), counts)))[X.indptr[:-1][counts > 0]]
     found = Closest(np.zeros(len(counts), np.int64), np.full(len(counts), np.inf))
-    found.rows[counts > 0], found.distances[counts > 0] = X.indices[best], values[best]
+    found.rows[counts > 0], found.distances[counts > 0] = X.indices[best], X.data[best]
     return found

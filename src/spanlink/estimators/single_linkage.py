@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory
 
 from spanlink.api import fit
@@ -103,10 +104,14 @@ class SingleLinkage(TreeClusterer):
         self._keep(X, tree, checksum)
         return self
 
+    def _takes_rows(self) -> bool:
+        if self._metric_name == "precomputed" or self.connectivity is not None:
+            raise AttributeError('partial_fit needs rows, and works with neither metric="precomputed" nor connectivity')
+        return True
+
+    @available_if(_takes_rows)
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows after the fitted ones. What was exact stays exact, and the clusters keep their labels."""
-        if self._metric_name == "precomputed" or self.connectivity is not None:
-            raise ValueError('partial_fit needs rows, and works with neither metric="precomputed" nor connectivity')
         fitted = getattr(self, "_rows", None)
         if fitted is None:
             return self.fit(copy.deepcopy(X))  # callers often refill one buffer
