@@ -222,7 +222,7 @@ def test_an_interrupted_write_leaves_the_old_file(tree, monkeypatch):
 def test_a_missing_library_names_its_extra(tree, monkeypatch, module, words, extra):
     Path("x.h5").write_text("any")
     monkeypatch.setitem(sys.modules, module, None)
-    assert f"spanlink[{extra}]" in refusal(*words.split())
+    assert f"with its {extra} extra" in refusal(*words.split())
 
 
 @pytest.mark.parametrize("name", main.commands)

@@ -205,6 +205,7 @@ def test_a_second_id_is_not_clustered_either():
     data = read(",name,x,label,batch_id\n" + body)
     assert (data.id_column, data.columns, data.left_out) == ("name", ["x"], ["1", "label", "batch_id"])
     assert "--ignore visit" in problem(",name,x,y,visit\n" + body)
+    assert "--ignore visit" in problem(",name,x,y,visit\n" + body, id_column="name")
     assert read(",name,x,y,visit\n" + body, columns=["*"]).columns == ["x", "y", "visit"]
 
 
@@ -304,7 +305,8 @@ def test_npy_is_mapped_and_never_unpickled():
     assert "cannot be read" in problem(Path("rows.npy").read_bytes()[:-8], name="short.npy")
 
     np.save("numbered.npy", np.column_stack([np.arange(1, 5), ROWS]))
-    assert "--id-column 1" in run("cluster", "numbered.npy").stderr
+    assert "--id-column 1" in refusal("cluster", "numbered.npy")
+    assert facts("cluster", "numbered.npy", "--no-id")["n_columns"] == 4
     data = read_data(Path("numbered.npy"), Request(id_column="1"))
     assert (data.ids, data.rows.tolist()) == (list("1234"), ROWS)
 
@@ -333,3 +335,28 @@ def test_hdf5_and_the_layouts_of_ann_benchmarks():
         file.update(train=[0, 5, 1, 2, 5], size_train=[2, 3])
     data = read_data(Path("sets.hdf5"), Request())
     assert (data.metric, data.rows.toarray().tolist()) == ("jaccard", [[1, 0, 0, 0, 0, 1], [0, 1, 1, 0, 0, 1]])
+
+
+@pytest.mark.parametrize("metric", [None, "hamming", "allelic"])
+def test_a_repeated_header_is_no_row(metric):
+    assert "line 6 repeats the header" in problem(CLEAN + CLEAN, metric=metric)
+
+
+@pytest.mark.parametrize("blank", ["n/a", "#N/A", "NULL", "None", "#DIV/0!"])
+def test_other_programs_blanks_are_missing_alleles(blank):
+    Path("p.csv").write_text(f"id,a,b,c\ns1,1,{blank},3\ns2,1,2,3\ns3,1,2,3\n")
+    words = "cluster", "p.csv", "-m", "allelic", "--max-missing", 0.5
+    assert facts(*words, "--tree", "p.tree")["total_weight"] == 0
+    assert facts("audit", "p.tree", "p.csv")["violating"] == 0
+    assert facts(*words, "--missing", "0")["total_weight"] == 1
+    assert "--missing" in refusal(*words, "--set", "missing=2", code=2)
+
+
+def test_places_in_degrees():
+    Path("places.csv").write_text("name,lat,lon\npole,90,0.5\nequator,0,20.5\n")
+    assert facts("cluster", "places.csv", "-m", "haversine", "--degrees")["total_weight"] == pytest.approx(np.pi / 2)
+
+
+@pytest.mark.parametrize("name", ["data.csv.bz2", "data.npy.gz", "data.zip"])
+def test_other_compression_is_named(name):
+    assert "unpack" in problem(gzip.compress(CLEAN.encode()), name=name)

@@ -19,7 +19,7 @@ try:
     from matplotlib import colormaps
     from matplotlib.collections import LineCollection, PolyCollection
 except ImportError as error:
-    raise ImportError("plots need matplotlib; install it, or spanlink[plot]") from error
+    raise ImportError("plots need matplotlib: install spanlink with its plot extra") from error
 
 _PALETTE = [colormaps["tab10"](index) for index in range(10) if index != 7]  # without its grey
 _INK, _GREY = "0.25", "0.72"

@@ -61,12 +61,15 @@ def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, 
     settings = {}
     for pair in pairs:
         name, equals, value = pair.partition("=")
+        name = name.replace("-", "_")
         if not equals:
             raise click.BadParameter(f"{pair!r} is not of the form NAME=VALUE")
+        if name == "missing":  # which the readers must know too
+            raise click.BadParameter("give the missing codes with --missing")
         try:
-            settings[name.replace("-", "_")] = json.loads(value)
+            settings[name] = json.loads(value)
         except json.JSONDecodeError:
-            settings[name.replace("-", "_")] = value
+            settings[name] = value
     return settings
 
 
@@ -95,7 +98,7 @@ def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, 
     click.option("--effort", type=float, help="For approximate; 1 by default."),
     click.option("--max-degree", type=COUNT, metavar="N", help="For the HNSW algorithms."),
     click.option("--ef-construction", type=COUNT, metavar="N", help="For the HNSW algorithms."),
-    click.option("--ef-search", type=COUNT, metavar="N", help="For hnsw-hssl."),
+    click.option("--ef-search", type=click.IntRange(min=0), metavar="N", help="For hnsw-hssl."),
     click.option(
         "--set", "settings", metavar="NAME=VALUE", multiple=True, callback=_settings, help="Any other option."
     ),

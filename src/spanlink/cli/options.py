@@ -80,6 +80,7 @@ reading_options = section(
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark; found by default."),
     click.option("--skip-lines", type=click.IntRange(min=0), metavar="N", help="The lines above the table."),
     click.option("--encoding", metavar="NAME", default="utf-8", callback=_encoding, help="Of text; UTF-8 by default."),
+    click.option("--degrees", is_flag=True, help="Latitude and longitude are in degrees, for haversine."),
 )
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON, on stdout.")
@@ -104,4 +105,6 @@ def request_from(values: dict[str, Any], metric: str | None, missing: list[str] 
     request = dataclasses.replace(take(Request, values), metric=metric, missing=missing, threads=values["n_jobs"])
     if request.no_id and request.id_column is not None:
         raise click.UsageError("give --id-column or --no-id, not both")
+    if request.degrees and metric != "haversine":
+        raise click.UsageError("--degrees goes with --metric haversine")
     return request

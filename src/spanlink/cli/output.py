@@ -17,6 +17,7 @@ from typing import Any, BinaryIO, cast
 import click
 import numpy as np
 
+from spanlink.cli.reading.files import extension
 from spanlink.kernels.compile import Array
 from spanlink.storage import replacing
 
@@ -57,11 +58,6 @@ def _is_same(path: Path, other: Path) -> bool:
         except OSError:
             return False
     return path.samefile(other) if path.exists() and other.exists() else path.resolve() == other.resolve()
-
-
-def extension(path: Path | None) -> str:
-    """In lower case, and without .gz."""
-    return "" if path is None else Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @contextmanager

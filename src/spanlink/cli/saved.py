@@ -131,7 +131,7 @@ def plot(path: Path, output: Path, hdbscan: int | None, counts: bool, **values: 
     try:
         from matplotlib.figure import Figure
     except ImportError:
-        raise click.ClickException("plots need matplotlib: pip install 'spanlink[plot]'") from None
+        raise click.ClickException("plots need matplotlib: install spanlink with its plot extra") from None
     tree = load(path)
     figure = Figure(figsize=(10, 6), dpi=150, layout="constrained")
     ax = figure.subplots()

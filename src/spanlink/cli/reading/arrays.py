@@ -1,6 +1,5 @@
 """Files of arrays: .npy, .npz (SciPy's sparse ones too) and HDF5 (ann-benchmarks' layouts too)."""
 
-import warnings
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -41,7 +40,7 @@ def read_hdf5(path: Path, request: Request) -> Data:
     try:
         import h5py
     except ImportError:
-        raise BadFile("reading HDF5 needs h5py: pip install 'spanlink[files]'") from None
+        raise BadFile("reading HDF5 needs h5py: install spanlink with its files extra") from None
     shapes: Shapes = {}
 
     def note(name: str, item: Any) -> None:
@@ -108,10 +107,8 @@ def _pick_columns(data: Data, request: Request, id_column: str | None) -> Data:
         return data
     if not (id_column or request.columns or request.ignore):
         if not request.no_id and request.metric != "precomputed" and _starts_with_row_numbers(rows):
-            warnings.warn(
-                "column 1 counts the rows, but is clustered as a feature; "
-                "if it is an id, pass --id-column 1, and if not, --no-id",
-                stacklevel=1,
+            raise BadFile(
+                "column 1 numbers the rows, like an id. If it is the id, pass --id-column 1; to cluster on it, --no-id"
             )
         return data
     names = [str(position + 1) for position in range(rows.shape[1])]

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spanlink.cli.reading.request import Request
-from spanlink.cli.reading.sample import is_plain_number
+from spanlink.cli.reading.sample import is_blank, is_plain_number
 from spanlink.kernels.compile import Array
 from spanlink.space.categories import MISSING, allele
 
@@ -115,6 +115,8 @@ def vectors(array: Any, categories: "Categories | None") -> Array:
 class Categories:
     """Numbers the labels, so that the library finds the same cells equal, and missing, as it would in their text.
 
+    Beside the default missing codes, other programs' words for an empty cell, such as NULL and #N/A, are missing too.
+
     Which label gets which number depends on the threads' timing, and changes neither a tree nor its checksum.
     """
 
@@ -122,6 +124,7 @@ class Categories:
         self._is_allelic = request.metric == "allelic"
         codes = {allele(code) for code in (MISSING if request.missing is None else request.missing)}
         self._absent = {"", *codes} if self._is_allelic else {""}
+        self._drops_blanks = self._is_allelic and codes >= set(MISSING)
         # No label may get a number that is a missing code. NaN is always missing, but takes more room than 0.
         self._gap = 0 if "0" in self._absent else math.nan
         self._unused = (number for number in itertools.count(1) if str(number) not in self._absent)
@@ -149,6 +152,8 @@ class Categories:
 
     def _add(self, value: Any) -> float:
         spelling = allele(value) if self._is_allelic else _category(value)
+        if self._drops_blanks and is_blank(spelling):
+            spelling = ""
         if spelling not in self._by_spelling:
             self._by_spelling[spelling] = next(self._unused)
         self._by_value[value] = self._by_spelling[spelling]

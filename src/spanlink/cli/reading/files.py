@@ -10,13 +10,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import click
+import numpy as np
 
 from spanlink.cli.reading.arrays import read_hdf5, read_npy, read_npz
 from spanlink.cli.reading.request import BadFile, Data, Request
 
 _ARRAYS = {".npy": read_npy, ".npz": read_npz, ".h5": read_hdf5, ".hdf5": read_hdf5, ".hdf": read_hdf5}
-_PARQUET = (".parquet", ".pq")
-_OTHER_PROGRAMS = (".xlsx", ".xls", ".ods", ".zip", ".pkl", ".pickle", ".pt", ".mat", ".json", ".jsonl", ".feather")
+PARQUET = (".parquet", ".pq")
+_OTHER_PROGRAMS = (".xlsx", ".xls", ".ods", ".pkl", ".pickle", ".pt", ".mat", ".json", ".jsonl", ".feather")
+_ARCHIVES = (".zip", ".bz2", ".xz", ".zst", ".7z", ".tar", ".tgz")
+NOT_TEXT = (*_ARRAYS, *PARQUET, *_OTHER_PROGRAMS, *_ARCHIVES)
 
 
 @contextmanager
@@ -30,29 +33,45 @@ def blaming(path: Path) -> Iterator[None]:
         raise click.ClickException(f"{path} cannot be read: {error}") from None
 
 
+def extension(path: Path | None) -> str:
+    """In lower case, and without .gz."""
+    return "" if path is None else Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def read_data(path: Path, request: Request) -> Data:
+    data = _read(path, request)
+    if request.degrees and isinstance(data.rows, np.ndarray) and data.rows.dtype.kind in "iuf":
+        data.rows = np.radians(np.asarray(data.rows, np.float64))
+    return data
+
+
+def _read(path: Path, request: Request) -> Data:
     suffix = path.suffix.lower()
     with blaming(path):
         if suffix in _OTHER_PROGRAMS:
             raise BadFile(f"{suffix} files are not supported; save the data as CSV, Parquet, .npy, .npz or HDF5")
+        if suffix in _ARCHIVES or (suffix == ".gz" and extension(path) in NOT_TEXT):
+            raise BadFile("unpack the file first; only text is read compressed, and only as .gz")
         if path.is_file() and not path.stat().st_size:
             raise BadFile("the file is empty")
-        if path.is_file() and _is_tree(path):
+        if is_tree(path):
             raise BadFile("this is a saved tree, not data; use spanlink cut, plot, export or info on it")
         if suffix in _ARRAYS:
             return _ARRAYS[suffix](path, request)
         if request.dataset is not None:
             raise BadFile("--dataset is for .npz and HDF5 files; pick a table's columns with --columns")
-        if suffix in _PARQUET:
+        if suffix in PARQUET:
             from spanlink.cli.reading.parquet import read_parquet
 
             return read_parquet(path, request)
         from spanlink.cli.reading.text import read_text
 
-        return read_text(_rereadable(path), request)
+        return read_text(rereadable(path), request)
 
 
-def _is_tree(path: Path) -> bool:
+def is_tree(path: Path) -> bool:
+    if not path.is_file():
+        return False
     try:
         with zipfile.ZipFile(path) as archive:
             return "heights.bin" in archive.namelist()
@@ -60,7 +79,7 @@ def _is_tree(path: Path) -> bool:
         return False
 
 
-def _rereadable(path: Path) -> Path:
+def rereadable(path: Path) -> Path:
     """The path itself, or for a pipe a private copy that lasts as long as the command."""
     if str(path) != "-" and path.is_file():
         return path

@@ -17,10 +17,14 @@ from spanlink.cli.reading.names import is_id_name, listed
 from spanlink.cli.reading.request import BadFile, Request
 from spanlink.cli.reading.sample import Column, is_blank, is_number, sample_size
 
-_DELIMITERS = "\t;,| "  # by preference: the later ones also turn up inside cells
+DELIMITERS = "\t;,| "  # by preference: the later ones also turn up inside cells
 _SNIFFED_LINES = 30
 _AGREEING_LINES = 10, 2  # fewer do in a file that is too short for more
 _LONGEST_CELL = 2**30
+
+
+class NotText(BadFile):
+    """Bytes that the encoding cannot decode."""
 
 
 class Record(NamedTuple):
@@ -34,6 +38,7 @@ class Layout:
     delimiter: str
     decimal: str
     lines_above: int  # the title and the header
+    header: list[str]  # its cells, without the spaces around them; empty if it holds a number, as a row might
     columns: list[Column]
     line_length: int
     notes: list[str]
@@ -49,8 +54,9 @@ def _open_text(path: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
         try:
             yield text
         except UnicodeError:
-            raise BadFile(
-                f"the file is not {encoding} text; name its encoding, such as --encoding cp1252 or --encoding utf-16"
+            raise NotText(
+                f"the file is not {encoding} text; name its encoding, such as --encoding cp1252 or --encoding utf-16, "
+                "or if it is no plain text, give it the extension of its format"
             ) from None
 
 
@@ -123,7 +129,8 @@ def find_layout(path: Path, request: Request) -> Layout:
     if decimal == ",":
         notes.append("read commas as decimal marks")
     length = max(sum(map(len, record.cells)) + width for record in head)
-    return Layout(delimiter, decimal, first.last_line if has_header else skip, columns, length, notes)
+    header = [cell.strip() for cell in headings] if has_header and not any(map(is_number, headings)) else []
+    return Layout(delimiter, decimal, first.last_line if has_header else skip, header, columns, length, notes)
 
 
 def _sniff(path: Path, encoding: str, skip: int) -> str:
@@ -133,8 +140,8 @@ def _sniff(path: Path, encoding: str, skip: int) -> str:
     # Without quotation marks the sniffer counts delimiters, which is its dependable method.
     lines = re.split(r"[\r\n]+", re.sub(r"\"[^\"]*\"|['\"]", "_", sample).strip("\r\n"))
     sniffer = csv.Sniffer()
-    sniffer.preferred = list(_DELIMITERS)
-    for delimiters, count in product((_DELIMITERS.strip(" "), " "), _AGREEING_LINES):
+    sniffer.preferred = list(DELIMITERS)
+    for delimiters, count in product((DELIMITERS.strip(" "), " "), _AGREEING_LINES):
         for start in range(max(len(lines) - count, 0) + 1):
             with suppress(csv.Error):
                 return sniffer.sniff("\n".join(lines[start : start + count]), delimiters).delimiter

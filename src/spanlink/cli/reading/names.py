@@ -1,4 +1,4 @@
-"""Columns by name: which ones the user means, and which ones are named like ids."""
+"""Columns by name: which ones the user means, and which ones are named like ids, labels or totals."""
 
 import re
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ _WHOLE_NAMES = {
     *("sample", "sampleid", "samples", "strain", "isolate", "genome", "st", "cgst", "compound", "cid"),
 }
 _LABELS = {"label", "labels", "class", "target", "cluster"}
+_TOTALS = {"total", "totals", "grand total", "sum", "mean", "average"}
 
 
 def _words(name: str) -> list[str]:
@@ -31,6 +32,10 @@ def is_id_name(name: str) -> bool:
 
 def is_label_name(name: str) -> bool:
     return name.lower() in _LABELS
+
+
+def is_total_name(name: str) -> bool:
+    return name.strip().lower() in _TOTALS
 
 
 def listed(items: Sequence[str], most: int = 8) -> str:

@@ -26,6 +26,7 @@ class Request:
     delimiter: str | None = None
     decimal: str | None = None
     skip_lines: int | None = None
+    degrees: bool = False
     encoding: str = "utf-8"
     threads: int | None = None
 

@@ -5,7 +5,6 @@ an id stops the command with the options that settle it, since an id among the f
 """
 
 import shlex
-import warnings
 from typing import NamedTuple
 
 from spanlink.cli.reading.names import (
@@ -152,9 +151,7 @@ def _refuse_doubtful(columns: list[Column], features: list[int], identifier: int
         if reason := doubt(at):
             name = shlex.quote(columns[at].name or str(at + 1))
             keep = "--no-id" if identifier is None else "--columns '*'"
-            if _is_id_heading(columns[at]) or request.id_column is None or columns[at].is_text:
-                raise BadFile(
-                    f"column {name} {reason} ({listed(columns[at].values[:3])}). If it is the id, pass "
-                    f"--id-column {name}; to leave it out, --ignore {name}; to cluster on it, {keep}"
-                )
-            warnings.warn(f"column {name} {reason}, but is clustered; to leave it out, --ignore {name}", stacklevel=1)
+            raise BadFile(
+                f"column {name} {reason} ({listed(columns[at].values[:3])}). If it is the id, pass "
+                f"--id-column {name}; to leave it out, --ignore {name}; to cluster on it, {keep}"
+            )

@@ -6,7 +6,8 @@ from functools import cached_property
 from itertools import filterfalse, takewhile
 
 _SAMPLE_CELLS = 20_000  # looked at one by one in Python, in a few hundredths of a second
-_BLANKS = {"", "-", "?", "na", "n/a", "nan", "null", "none", "#n/a"}
+_BLANKS = {"", "-", "?", "na", "n/a", "nan", "null", "none"}
+_BLANKS |= {"#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}  # a spreadsheet's errors
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?inf(inity)?|true|false", re.IGNORECASE)
 _PLAIN = re.compile(r"[-+]?[0-9]+(\.[0-9]*)?")
 _WHOLE = re.compile(r"[-+]?\d+([.,]0*)?")

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from spanlink.cli.reading.layout import Record, find_layout, open_bytes, ragged, records
+from spanlink.cli.reading.names import is_total_name
 from spanlink.cli.reading.request import BadFile, Data, Request
 from spanlink.cli.reading.roles import assign_roles
 from spanlink.cli.reading.table import gather
@@ -22,7 +23,6 @@ _PIECE_BYTES = 2**21
 _PIECE_LINES = 512  # at least, or the work for each column would outweigh that for its cells
 _MOST_BYTES = 2**26
 _QUOTED_LINES = 1000  # a quotation mark that is not closed by then is taken to stand inside a cell, as in 5" pipe
-_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def read_text(path: Path, request: Request) -> Data:
@@ -36,7 +36,7 @@ def read_text(path: Path, request: Request) -> Data:
     except (pa.ArrowInvalid, UnicodeError):
         table.check_rows()
         raise
-    if data.ids and data.ids[-1].strip().lower() in _TOTALS and _sums_up(data.rows, request):
+    if data.ids and is_total_name(data.ids[-1]) and _sums_up(data.rows, request):
         raise BadFile(f"{table.place(len(data.ids) - 1)} ({data.ids[-1]!r}) sums up the rows above it; delete it")
     data.notes += layout.notes
     if empty := sum(table.empty_rows):
@@ -72,6 +72,8 @@ class _TextTable:
         for record in self._records(strict=True):
             if len(record.cells) != len(self._names):
                 raise BadFile(ragged(record, len(self._names)))
+            if [cell.strip() for cell in record.cells] == self.layout.header:
+                raise BadFile(f"line {record.first_line} repeats the header, as where files were joined; delete it")
 
     def place(self, row: int) -> str:
         return f"line {next(islice(self._records(), row, None)).first_line}"
@@ -103,6 +105,8 @@ class _TextTable:
                 batch = self._read(*piece, self._as_numbers)
         if batch is None:  # as text, which is slower for numbers, empty rows can be dropped and a bad cell named
             batch = self._without_empty_rows(self._read(*piece, self._as_text))
+            if self.layout.header and _rows_of(batch, self.layout.header).any():
+                self.check_rows()
         if any(_has(batch.column(at), r"[\r\n]") for at in {*self._others, len(self._names) - 1}):
             self.has_line_breaks = True
         for at in self._others:
@@ -130,13 +134,23 @@ class _TextTable:
         return "error" if row.text.replace(self.layout.delimiter, "").strip() else "skip"
 
     def _without_empty_rows(self, batch: Any) -> Any:
-        is_empty = np.ones(len(batch), bool)
-        for at in range(batch.num_columns):
-            is_empty &= np.from_dlpack(pc.binary_length(pc.utf8_trim_whitespace(batch.column(at)))) == 0
-            if not is_empty.any():
-                return batch
+        is_empty = _rows_of(batch, [""] * batch.num_columns)
+        if not is_empty.any():
+            return batch
         self.empty_rows.append(int(is_empty.sum()))
         return batch.filter(pa.array(~is_empty))
+
+
+def _rows_of(batch: Any, cells: list[str]) -> Array:
+    """Which rows of a batch of text consist of these cells, but for the spaces around them."""
+    is_equal = np.ones(len(batch), bool)
+    for at, cell in enumerate(cells):
+        if not is_equal.any():
+            break
+        text = pc.utf8_trim_whitespace(batch.column(at))
+        is_equal &= np.from_dlpack(pc.binary_length(text)) == len(cell.encode())
+        is_equal &= np.from_dlpack(pc.find_substring(text, cell)) == 0
+    return is_equal
 
 
 def _sums_up(rows: Array, request: Request) -> bool:
