@@ -93,6 +93,63 @@ def test_previous_numbers_follow_the_ids_and_are_never_reused():
     assert "same cuts" in refusal("cluster", "new.csv", "-d", "1,2", "--previous", "old.csv")
 
 
+OLD = "id,cluster\n007,5\n010,3\n120,3\n"
+
+
+@pytest.mark.parametrize(
+    "old",
+    [
+        "\ufeff" + OLD.replace(",", ";").replace("\n", "\r\n"),
+        OLD.replace(",", "\t").upper(),
+        OLD.replace(",", " , "),
+        "Codes,\n,\n" + OLD + ",\n  \n",
+        OLD.replace("3", "3.0"),
+    ],
+)
+def test_previous_labels_may_have_been_through_a_spreadsheet(old):
+    Path("old.csv").write_bytes(old.encode())
+    Path("new.csv").write_text("id,x\n120,1.5\n010,1.5\n007,9.5\n")
+    run("cluster", "new.csv", "-d", 1, "--previous", "old.csv", "-o", "next.parquet")
+    assert facts("cluster", "new.csv", "-d", 1, "--previous", "next.parquet")["labels"]["cluster"] == [3, 3, 5]
+
+
+@pytest.mark.parametrize(
+    ("old", "cause"),
+    [
+        (OLD.replace("007", "7"), "line 2 has the id '7' where the tree has '007'"),
+        (OLD + "007,4\n", "line 5 repeats the id"),
+        (OLD + "Total,11\n", "line 5 ('Total') sums up"),
+        (OLD.replace(",5", ","), "line 2, column cluster"),
+        (OLD.replace(",5", ",5.000"), "line 2, column cluster"),
+        (OLD + "end\n", "line 5 has 1 cell"),
+        (OLD + "é,1\n", "UTF-8"),
+        ("id,cluster\n", "none of its rows"),
+    ],
+)
+def test_bad_previous_labels_are_named_before_the_fit(old, cause):
+    Path("old.csv").write_bytes(old.encode("cp1252"))
+    Path("new.csv").write_text("id,x\n120,1.5\n010,1.5\n007,9.5\n")
+    assert cause in refusal("cluster", "new.csv", "-d", 1, "--previous", "old.csv", "--tree", "new.tree")
+    assert not Path("new.tree").exists()
+
+
+def test_advice_is_for_a_shell():
+    run("cluster", "x.npy", "--max-distance", 0.1, "--tree", "forest.tree")
+    assert "export its edges" in refusal("export", "forest.tree", "-f", "linkage")
+    np.save("places.npy", [[51.5, 0.1], [48.8, 2.3]])
+    assert "pass --degrees" in refusal("cluster", "places.npy", "-m", "haversine")
+    assert "reading options" in refusal("audit", "forest.tree", "places.npy")
+
+
+@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="needs /dev/fd")
+def test_a_redirected_stream_keeps_what_it_holds(tree):
+    with open("log", "a") as log:
+        print("earlier", file=log, flush=True)
+        run("cut", "x.tree", "-k", 2, "-o", f"/dev/fd/{log.fileno()}")
+        assert "regular file" in refusal("cluster", "x.npy", "--tree", f"/dev/fd/{log.fileno()}", code=2)
+    assert Path("log").read_text().startswith("earlier\nrow,cluster\n")
+
+
 def test_every_algorithm_is_on_offer_and_gets_its_options(monkeypatch):
     asked = []
 
@@ -125,10 +182,23 @@ def test_ids_come_out_as_they_went_in():
     ids = ["007", "1e5", "NA", " padded ", 'say "a,b"', "two\nlines", "a\rb", "Зопу", "=1+1", "1.50", ""]
     with open("ids.csv", "w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([("id", "x"), *((name, row / 4) for row, name in enumerate(ids))])
-    result = run("cluster", "ids.csv", "-k", 1, "--tree", "ids.tree")
+    result = run("cluster", "ids.csv", "-k", 1, "--tree", "ids.tree", "--formulas", "keep")
     assert table(result.stdout_bytes.decode())["id"] == ids
-    assert "formula" in result.stderr
-    assert run("cut", "ids.tree", "-k", 1).stdout_bytes == result.stdout_bytes
+    assert run("cut", "ids.tree", "-k", 1, "--formulas", "keep").stdout_bytes == result.stdout_bytes
+    assert facts("cut", "ids.tree", "-k", 1)["labels"]["id"] == ids
+    run("cut", "ids.tree", "-k", 1, "-o", "ids.parquet")
+    assert pyarrow.parquet.read_table("ids.parquet")["id"].to_pylist() == ids
+
+
+def test_an_id_is_neither_changed_nor_written_as_a_formula_unasked():
+    Path("ids.csv").write_text("id,x\n=1+1,0.5\n@b,1.5\n-7,9.5\n")
+    assert "--formulas" in refusal("cluster", "ids.csv", "-k", 2, "--tree", "ids.tree")
+    assert not Path("ids.tree").exists()
+    run("cluster", "ids.csv", "-k", 2, "--tree", "ids.tree", "--formulas", "escape", "-o", "old.csv")
+    assert table(Path("old.csv").read_text())["id"] == ["'=1+1", "'@b", "-7"]
+    assert facts("cut", "ids.tree", "-k", 2, "--previous", "old.csv")["labels"]["cluster"] == [0, 0, 1]
+    assert "--formulas" in refusal("export", "ids.tree")
+    assert table(run("export", "ids.tree", "--formulas", "escape").stdout)["source_id"] == ["'=1+1", "'@b"]
 
 
 def test_exports(tree):
@@ -184,6 +254,14 @@ def test_audit_compare_and_verify_find_and_mend_a_wrong_tree(tree):
         ("cluster x.npy -k 2 -o ./x.npy", 2, "overwrite"),
         ("cluster x.npy --tree link.npy", 2, "overwrite"),
         ("cut x.tree -k 2 -o x.tree", 2, "overwrite"),
+        ("cluster x.npy -k 2 -o x.tree", 2, "a saved tree"),
+        ("cluster x.npy --tree -", 2, "regular file"),
+        ("cut x.tree -k 2 -o out.xlsx", 2, "cannot be written as .xlsx"),
+        ("cut x.tree -k 2 --per-cluster -o out.npy", 2, "named columns"),
+        ("export x.tree -o out.json", 2, "cannot be written as .json"),
+        ("export x.tree -o out.npz.gz", 2, ".npz"),
+        ("plot x.tree -k 2 -d 1 -o out.png", 2, "one cut"),
+        ("verify x.tree x.npy --above 1 --below 2 -o out.tree", 2, "not both"),
         ("cut x.tree -o out.csv", 2, "--n-clusters"),
         ("cluster x.npy -k 61 -o out.csv --tree t", 1, "only 60 rows"),
         ("cluster x.npy -s 0.5 -o out.csv --tree t", 1, "jaccard"),

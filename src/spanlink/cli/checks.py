@@ -72,7 +72,7 @@ def audit(path: Path, data_path: Path, max_share: float | None, as_json: bool, *
         echo_json({"guarantee": tree.guarantee, **dataclasses.asdict(report)})
     else:
         click.echo(f"The tree is {tree.guarantee}.\n{report}")
-    if max_share is not None and report.share > max_share:
+    if max_share is not None and not report.share <= max_share:
         raise FailedCheck(f"the share of wrong rows, {report.share:.4g}, is above {max_share:g}")
 
 
@@ -91,9 +91,9 @@ def audit(path: Path, data_path: Path, max_share: float | None, as_json: bool, *
 @running_options
 def verify(path: Path, data_path: Path, output: Path, as_json: bool, **values: Any) -> None:
     """Check TREE against all of DATA, the file that it was built from, and save it with its errors mended."""
-    if str(output) == "-":
-        raise click.UsageError("--output takes a file's name")
-    check_outputs([output], [path, data_path])
+    if values["above"] is not None and values["below"] is not None:
+        raise click.UsageError("give --above or --below, not both; to prove both ends, run verify twice")
+    check_outputs([path, data_path], tree=output)
     tree = load(path)
     data = _fitted_data(tree, data_path, values)
     with placing_rows(data):

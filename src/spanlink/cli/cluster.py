@@ -132,9 +132,7 @@ def cluster(
     find_algorithm(algorithm, algorithm_options)
     if metric is not None:
         find_metric(metric, metric_options)
-    if tree_path is not None and str(tree_path) == "-":
-        raise click.UsageError("--tree takes a file's name")
-    check_outputs([tree_path, flat.output], [path, ids_path, flat.previous])
+    check_outputs([path, ids_path, flat.previous], flat.output, tree_path)
 
     data = read_data(path, request)
     if ids_path is not None:
@@ -142,21 +140,25 @@ def cluster(
     if metric is None and data.metric is not None:
         data.notes.append(f"the file asks for the {data.metric} metric")
     metric = metric or data.metric or "euclidean"
-    if data.rows.ndim == 2 and data.rows.shape[0]:
-        flat.check(_unlinked(data.rows.shape[0], metric, values["max_distance"]))
+    earlier = None
+    if data.rows.ndim == 2 and data.rows.shape[0]:  # else the library counts the rows, or refuses them
+        earlier = flat.prepare(_unlinked(data, metric, values["max_distance"]))
     with placing_rows(data), on_cluster(data.rows, scheduler) as rows:
         tree = fit(rows, metric, algorithm, ids=data.ids, **values, **options)
     if tree_path is not None:
         tree.save(tree_path)  # first, so that a cut that fails does not cost the fit
-    flat.report(tree, data_facts(data) | tree_facts(tree))
+    flat.report(tree, flat.prepare(tree) if earlier is None else earlier, data_facts(data) | tree_facts(tree))
     if not (flat.levels or flat.as_json or tree_path):
         click.echo(f"\nFor labels, add {CHOICES}. To save the tree, add --tree FILE.", err=True)
 
 
-def _unlinked(count: int, metric: str, max_distance: float | None) -> Hierarchy:
-    """A tree without edges, on which to try the cuts before the long work."""
+def _unlinked(data: Data, metric: str, max_distance: float | None) -> Hierarchy:
+    """A tree without edges, on which to try the cuts and the ids before the long work."""
     ceiling = math.inf if max_distance is None else max_distance
-    return Hierarchy(np.empty((0, 2), np.int64), np.empty(0), count, metric, 1, "", "", 0.0, ceiling, ceiling)
+    count, ids = data.rows.shape[0], None if data.ids is None else np.array(data.ids, np.dtypes.StringDType())
+    if ids is not None and len(ids) != count:
+        raise click.ClickException(f"{data.id_column} has {len(ids):,} ids for {count:,} rows")
+    return Hierarchy(np.empty((0, 2), np.int64), np.empty(0), count, metric, 1, "", "", 0.0, ceiling, ceiling, ids=ids)
 
 
 @contextmanager

@@ -1,7 +1,5 @@
 """Flat clusterings: their options, and the table of labels that ``cluster`` and ``cut`` write."""
 
-import csv
-import gzip
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,22 +8,23 @@ from typing import Any
 import click
 import numpy as np
 
-from spanlink.cli.options import COUNT, HEIGHT, INPUT, OUTPUT, SHARE, given, json_option, section
-from spanlink.cli.output import Table, extension, is_stdout, write_table
-from spanlink.cli.reading.files import blaming
-from spanlink.cli.reading.request import BadFile
+from spanlink.cli.options import COUNT, HEIGHT, INPUT, OUTPUT, SHARE, formulas_option, given, json_option, section
+from spanlink.cli.output import Table, check_ids, check_table_name, is_stdout, write_table
+from spanlink.cli.reading.files import extension
 from spanlink.cli.summary import Facts, label_facts, show
 from spanlink.hierarchy import Hierarchy
 from spanlink.kernels.compile import Array
 
 CHOICES = "--n-clusters, --distance, --similarity, --hdbscan or --genie"
-_CUTS = ("n_clusters", "distance", "similarity")
+CUTS = ("n_clusters", "distance", "similarity")
+KINDS = (*CUTS, "hdbscan", "genie")
 _SELECTION = ("cluster_selection_method", "cluster_selection_epsilon", "max_cluster_size", "allow_single_cluster")
+Earlier = dict[str, dict[str, Any]]  # for each cut, the keywords of ``Hierarchy.cut`` that keep its clusters' numbers
 # The options that only some kinds of clustering take.
 _NEEDS = {
-    "min_cluster_size": _CUTS,
-    "previous": _CUTS,
-    "assign_noise": (*_CUTS, "hdbscan"),
+    "min_cluster_size": CUTS,
+    "previous": CUTS,
+    "assign_noise": (*CUTS, "hdbscan"),
     "gini_threshold": ("genie",),
     **dict.fromkeys((*_SELECTION, "scores"), ("hdbscan",)),
 }
@@ -68,6 +67,7 @@ result_options = section(
     click.option("-o", "--output", type=OUTPUT, help="The labels, as .csv, .tsv, .parquet or .npy; stdout by default."),
     click.option("--scores", is_flag=True, help="Add HDBSCAN's probabilities and outlier scores."),
     click.option("--per-cluster", is_flag=True, help="Write a line for each cluster, not for each row."),
+    formulas_option,
     json_option,
 )
 
@@ -96,6 +96,7 @@ class Flat:
     output: Path | None
     scores: bool
     per_cluster: bool
+    formulas: str | None
     as_json: bool
 
     def __post_init__(self) -> None:
@@ -106,6 +107,9 @@ class Flat:
             raise click.UsageError("--per-cluster takes exactly one clustering, and no --scores")
         if self.output is not None and not self.levels:
             raise click.UsageError(f"--output takes labels, so choose them with {CHOICES}; --tree saves the tree")
+        if self.per_cluster and extension(self.output) == ".npy":
+            raise click.UsageError("--per-cluster writes named columns; name a .csv, .tsv or .parquet file")
+        check_table_name(self.output)
 
     def _given(self, *names: str) -> dict[str, Any]:
         return given(**{name: getattr(self, name) for name in names})
@@ -113,38 +117,56 @@ class Flat:
     @property
     def levels(self) -> dict[str, tuple[str, Any]]:
         """The kind and the value of each clustering, by a name such as distance_5."""
-        kinds = (*_CUTS, "hdbscan", "genie")
-        return {f"{kind}_{value}".removesuffix(".0"): (kind, value) for kind in kinds for value in getattr(self, kind)}
+        return {f"{kind}_{value}".removesuffix(".0"): (kind, value) for kind in KINDS for value in getattr(self, kind)}
 
-    def check(self, tree: Hierarchy) -> None:
-        """Refuse the cuts that a tree of these settings cannot give. Its edges do not matter."""
+    @property
+    def _labels_in_json(self) -> bool:
+        return self.as_json and is_stdout(self.output)
+
+    def prepare(self, tree: Hierarchy) -> Earlier:
+        """Refuse what a tree of these settings and ids cannot give, and read --previous. Its edges do not matter."""
         for kind, value in self.levels.values():
             if kind in ("distance", "similarity"):
                 tree.merges_at(**{kind: value})
             elif kind != "hdbscan" and value > tree.n_rows:
                 raise click.ClickException(f"{_flag(kind)} is {value:,}, but there are only {tree.n_rows:,} rows")
+        if self.levels and tree.ids is not None and not self._labels_in_json:
+            check_ids(tree.ids.tolist(), self.output, self.formulas)
+        return {} if self.previous is None else self._read_previous(self.previous, tree)
 
-    def report(self, tree: Hierarchy, facts: Facts) -> None:
+    def _read_previous(self, path: Path, tree: Hierarchy) -> Earlier:
+        from spanlink.cli.reading.previous import Previous
+
+        file = Previous(path, "row" if tree.ids is None else "id")
+        rows = file.match(list(map(str, range(tree.n_rows))) if tree.ids is None else tree.ids.tolist())
+        earlier = {}
+        for name in (name for name, (kind, _) in self.levels.items() if kind in CUTS):
+            known = file.labels(name, "cluster") if len(self.levels) == 1 else file.labels(name)
+            labels = np.full(tree.n_rows, -1)
+            labels[rows[rows >= 0]] = known[rows >= 0]
+            earlier[name] = {"previous": labels, "next_label": int(known.max()) + 1}  # rows that are gone count too
+        return earlier
+
+    def report(self, tree: Hierarchy, earlier: Earlier, facts: Facts) -> None:
         """Write the labels, and show the summary wherever they are not."""
         if not self.levels:
             show(facts, self.as_json)
             return
         table: Table = {"row": np.arange(tree.n_rows)} if tree.ids is None else {"id": tree.ids}
         facts = facts | {"clusterings": {}}
-        for name, columns, more in self._clusterings(tree):
+        for name, columns, more in self._clusterings(tree, earlier):
             table |= columns
             facts["clusterings"][name] = more
         if self.per_cluster:
             table = _per_cluster(tree, table["cluster"])
-        if self.as_json and is_stdout(self.output):
+        if self._labels_in_json:
             facts["labels"] = {name: column.tolist() for name, column in table.items()}
         else:
-            write_table(table, self.output)
+            write_table(table, self.output, self.formulas)
         show(facts, self.as_json, on_stderr=is_stdout(self.output))
 
-    def _clusterings(self, tree: Hierarchy) -> Iterator[tuple[str, Table, Facts]]:
+    def _clusterings(self, tree: Hierarchy, earlier: Earlier) -> Iterator[tuple[str, Table, Facts]]:
         is_single = len(self.levels) == 1
-        earlier = None if self.previous is None else _Earlier(self.previous, tree)
         for name, (kind, value) in self.levels.items():
             heading, prefix = ("cluster", "") if is_single else (name, f"{name}_")
             scores: Table = {}
@@ -160,11 +182,9 @@ class Flat:
                         f"{prefix}outlier_score": found.outlier_scores,
                     }
             else:
-                keywords = {kind: value, **self._given("min_cluster_size", "assign_noise")}
-                if earlier is not None:
-                    keywords["previous"], keywords["next_label"] = earlier.labels(name, heading)
+                keywords = {kind: value, **self._given("min_cluster_size", "assign_noise"), **earlier.get(name, {})}
                 labels = tree.cut(**keywords)
-                if earlier is not None:
+                if earlier:
                     more["merged"] = tree.merged(keywords["previous"], labels)
             yield name, {heading: labels, **scores}, label_facts(labels) | more
 
@@ -174,34 +194,3 @@ def _per_cluster(tree: Hierarchy, labels: Array) -> Table:
     if tree.ids is not None:
         table["representative"] = tree.ids[table["representative"]]
     return {"cluster": table.pop("label"), **table}
-
-
-class _Earlier:
-    """Labels that this command wrote before. Rows are matched by id, or by number if the tree has no ids."""
-
-    def __init__(self, path: Path, tree: Hierarchy) -> None:
-        self._path, self._count = path, tree.n_rows
-        key, names = ("row", map(str, range(tree.n_rows))) if tree.ids is None else ("id", tree.ids.tolist())
-        position = {name: row for row, name in enumerate(names)}
-        opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-        with blaming(path), opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            reader = csv.DictReader(file, delimiter="\t" if extension(path) in (".tsv", ".tab") else ",", restval="")
-            self._lines, self._headings = list(reader), reader.fieldnames or []
-            if key not in self._headings:
-                raise BadFile(f"there is no column {key!r}; --previous takes the CSV or TSV that spanlink wrote")
-            if len(position) < tree.n_rows:
-                raise BadFile("its rows cannot be matched, as the tree's ids repeat")
-            self._rows = np.array([position.get(line[key], -1) for line in self._lines], np.int64)
-            if not (self._rows >= 0).any():
-                raise BadFile("none of its rows is in the tree")
-
-    def labels(self, *headings: str) -> tuple[Array, int]:
-        """Each row's earlier label or -1, and the first number that no earlier row had, present or not."""
-        with blaming(self._path):
-            heading = next((name for name in headings if name in self._headings), None)
-            if heading is None:
-                raise BadFile(f"there is no column {headings[-1]!r}; --previous needs the same cuts as before")
-            earlier = np.array([int(line[heading]) for line in self._lines], np.int64)
-        labels = np.full(self._count, -1)
-        labels[self._rows[self._rows >= 0]] = earlier[self._rows >= 0]
-        return labels, int(earlier.max()) + 1

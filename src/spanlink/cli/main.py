@@ -25,8 +25,18 @@ Examples:
 
 \b
 Exit codes: 0 done; 1 bad data, or a file that cannot be read or written;
-2 wrong usage; 3 a failed check; 130 interrupted.
+2 wrong usage; 3 a failed check; 130 interrupted; 141 stdout closed.
 """
+
+# The library's advice, where a shell needs other advice.
+_ADVICE = {
+    "pass np.radians(X)": "pass --degrees",
+    "pass X.compute()": "leave out --scheduler",
+    "use cut(), edges and heights,": "cut it, export its edges,",
+    "X is not the data that this tree was fitted on: its rows or their order differ": (
+        "this is not the data that the tree was built from: its rows, their order or the reading options differ"
+    ),
+}
 
 
 def _in_options(message: str) -> str:
@@ -43,6 +53,8 @@ def _in_options(message: str) -> str:
     words = (
         r"""(?<!\w)'[^']*'|packed=True|(?P<keyword>\w+)=(?:"(?P<value>[\w-]+)")?|(?<![\w./-])\w+(?![\w/-]|\.\w|\))"""
     )
+    for theirs, ours in _ADVICE.items():
+        message = message.replace(theirs, ours)
     return re.sub(words, reword, message)
 
 

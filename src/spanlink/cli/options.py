@@ -85,6 +85,10 @@ reading_options = section(
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON, on stdout.")
 
+formulas_option = click.option(
+    "--formulas", type=click.Choice(["keep", "escape"]), help="In CSV and TSV, for ids such as =1+1 or @name."
+)
+
 running_options = section(
     "Running",
     click.option("-j", "--n-jobs", type=COUNT, metavar="N", help="Threads; one for each core by default."),

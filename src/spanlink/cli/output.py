@@ -8,7 +8,6 @@ import math
 import os
 import re
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,24 +16,30 @@ from typing import Any, BinaryIO, cast
 import click
 import numpy as np
 
-from spanlink.cli.reading.files import extension
+from spanlink.cli.reading.files import NOT_TEXT, PARQUET, extension, is_tree
 from spanlink.kernels.compile import Array
 from spanlink.storage import replacing
 
 Table = dict[str, Array]
 
 _BLOCK_ROWS = 2**16  # turned into Python objects at a time
-_FORMULA = re.compile(r"[=@]|[-+](?![\d.]*$)")
+_FORMULA = re.compile(r"\s*([=@].|[-+](?![\d.]*$))", re.DOTALL)
+_BINARY = (".npy", *PARQUET)
+_PICTURES = (".png", ".svg", ".pdf")
 
 
 def is_stdout(path: Path | None) -> bool:
     return path is None or str(path) in ("-", "/dev/stdout")
 
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse, before any work is done, what could not be written or would destroy another file of this command."""
+def check_outputs(inputs: Iterable[Path | None], result: Path | None = None, tree: Path | None = None) -> None:
+    """Refuse, before any work is done, what could not be written, or would destroy an input or a saved tree."""
+    if tree is not None and (is_stdout(tree) or _is_stream(tree)):
+        raise click.UsageError(f"a tree is saved to a regular file, which {tree} is not")
+    if result is not None and not _is_stream(result) and is_tree(result):
+        raise click.UsageError(f"writing {result} would overwrite a saved tree; choose another name")
     taken = [path for path in inputs if path is not None]
-    for path in outputs:
+    for path in tree, result:
         if path is None or is_stdout(path) or _is_stream(path):
             continue
         for other in taken:
@@ -47,8 +52,25 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
         taken.append(path)
 
 
+def check_table_name(path: Path | None) -> None:
+    """Any other extension gets CSV, which must not pass for another format."""
+    kind = extension(path)
+    if kind in (*NOT_TEXT, *_PICTURES) and kind not in _BINARY:
+        raise click.UsageError(f"a table cannot be written as {kind}; name a .csv, .tsv, .parquet or .npy file")
+
+
+def check_ids(ids: Iterable[str], path: Path | None, formulas: str | None) -> None:
+    """No spelling in CSV is both unchanged for a program and text for a spreadsheet, so the user has to choose."""
+    if formulas is None and extension(path) not in _BINARY and (name := next(filter(_FORMULA.match, ids), None)):
+        raise click.ClickException(
+            f"a spreadsheet would run the id {name[:40]!r} as a formula. To write such ids unchanged, pass --formulas "
+            "keep, or write .parquet; to put an apostrophe before them, --formulas escape"
+        )
+
+
 def _is_stream(path: Path) -> bool:
-    return path.exists() and not path.is_file()
+    """A name such as /dev/stderr stays one even where the shell has redirected it to a file."""
+    return path.exists() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd"))
 
 
 def _is_same(path: Path, other: Path) -> bool:
@@ -69,7 +91,7 @@ def opened(path: Path | None) -> Iterator[Any]:
         finally:
             whole.detach().flush()
         return
-    with path.open("wb") if _is_stream(path) else replacing(path) as file:
+    with path.open("ab") if _is_stream(path) else replacing(path) as file:
         if path.suffix.lower() != ".gz":
             yield file
             return
@@ -77,30 +99,34 @@ def opened(path: Path | None) -> Iterator[Any]:
             yield packed
 
 
-def write_table(table: Table, path: Path | None) -> None:
-    """CSV, unless the path's extension asks for TSV, Parquet or .npy."""
+def write_table(table: Table, path: Path | None, formulas: str | None = None) -> None:
+    """CSV, unless the path's extension asks for TSV, Parquet or .npy. ``formulas`` is as for ``check_ids``."""
     kind = extension(path)
     with opened(path) as file:
         if kind == ".npy":
             columns = [column for name, column in table.items() if name != "row" and column.dtype.kind != "T"]
             np.save(file, columns[0] if len(columns) == 1 else np.column_stack(columns))
-        elif kind in (".parquet", ".pq"):
+        elif kind in PARQUET:
             import pyarrow.parquet
 
             plain = {name: column.tolist() if column.dtype.kind == "T" else column for name, column in table.items()}
             pyarrow.parquet.write_table(pyarrow.table(plain), file)
         else:
-            _write_text(table, file, "\t" if kind in (".tsv", ".tab") else ",")
+            _write_text(
+                _escaped(table) if formulas == "escape" else table, file, "\t" if kind in (".tsv", ".tab") else ","
+            )
+
+
+def _escaped(table: Table) -> Table:
+    return table | {
+        heading: np.array(["'" + name if _FORMULA.match(name) else name for name in column.tolist()], column.dtype)
+        for heading, column in table.items()
+        if column.dtype.kind == "T"
+    }
 
 
 def _write_text(table: Table, file: BinaryIO, delimiter: str) -> None:
     ids = [name for column in table.values() if column.dtype.kind == "T" for name in column.tolist()]
-    if formula := next(filter(_FORMULA.match, ids), None):
-        warnings.warn(
-            f"the id {formula[:40]!r} is written unchanged, and a spreadsheet would take it for a formula; "
-            "import the column as text",
-            stacklevel=1,
-        )
     # By itself, the csv module quotes only the line end that it writes.
     quoting: Any = csv.QUOTE_NONNUMERIC if "\r" in "".join(ids) else csv.QUOTE_MINIMAL
     count = len(next(iter(table.values())))

@@ -6,9 +6,10 @@ from typing import Any
 import click
 import numpy as np
 
-from spanlink.cli.flat import CHOICES, Flat, flat_options, result_options, selection_options
-from spanlink.cli.options import COUNT, HEIGHT, INPUT, OUTPUT, Command, given, json_option, take
-from spanlink.cli.output import check_outputs, extension, is_stdout, opened, write_table
+from spanlink.cli.flat import CHOICES, CUTS, KINDS, Flat, flat_options, result_options, selection_options
+from spanlink.cli.options import COUNT, HEIGHT, INPUT, OUTPUT, Command, formulas_option, given, json_option, take
+from spanlink.cli.output import check_ids, check_outputs, check_table_name, opened, write_table
+from spanlink.cli.reading.files import extension
 from spanlink.cli.summary import show, tree_facts
 from spanlink.storage import load
 
@@ -40,13 +41,12 @@ Examples:
 @selection_options
 def cut(path: Path, **values: Any) -> None:
     """Write cluster labels from TREE, which `spanlink cluster --tree` saved."""
-    if not any(values[kind] for kind in ("n_clusters", "distance", "similarity", "hdbscan", "genie")):
+    if not any(values[kind] for kind in KINDS):
         raise click.UsageError(f"choose the clusters with {CHOICES}")
     flat = take(Flat, values)
-    check_outputs([flat.output], [path, flat.previous])
+    check_outputs([path, flat.previous], flat.output)
     tree = load(path)
-    flat.check(tree)
-    flat.report(tree, tree_facts(tree))
+    flat.report(tree, flat.prepare(tree), tree_facts(tree))
 
 
 @click.command(cls=Command, short_help="Describe a saved tree.", epilog="Example: spanlink info data.tree --json")
@@ -77,15 +77,19 @@ Examples:
     type=click.Choice(["edges", "linkage", "newick", "sparse"]),
     help="By default newick for .nwk, linkage for .npy, sparse for .npz, and else edges.",
 )
-def export(path: Path, output: Path | None, kind: str | None) -> None:
+@formulas_option
+def export(path: Path, output: Path | None, kind: str | None, formulas: str | None) -> None:
     """Write TREE as a table of edges, SciPy's linkage matrix, Newick text or a SciPy sparse matrix."""
     kind = kind or _FORMATS.get(extension(output), "edges")
-    if kind == "sparse" and is_stdout(output):
+    if kind == "sparse" and (output is None or output.suffix.lower() != ".npz"):
         raise click.UsageError("a sparse matrix is no text; name a .npz file with --output")
-    check_outputs([output], [path])
+    if kind in ("edges", "linkage"):
+        check_table_name(output)
+    check_outputs([path], output)
     tree = load(path)
     if kind == "edges":
-        write_table(tree.to_table(), output)
+        check_ids([] if tree.ids is None else tree.ids.tolist(), output, formulas)
+        write_table(tree.to_table(), output, formulas)
     elif kind == "linkage":
         left, right, height, size = tree.linkage.T
         left, right, size = (column.astype(np.int64) for column in (left, right, size))
@@ -117,17 +121,19 @@ Examples:
 @click.option("-k", "--n-clusters", type=COUNT, metavar="K", help="Colour a cut into this many clusters.")
 @click.option("-d", "--distance", type=HEIGHT, metavar="D", help="Colour a cut at this distance.")
 @click.option("-s", "--similarity", type=click.FloatRange(-1, 1), metavar="S", help="Colour a cut at this similarity.")
-@click.option("--max-leaves", type=COUNT, metavar="N", help="Fold the dendrogram to this many branches; 48 by default.")
+@click.option("--max-leaves", type=click.IntRange(1, 10_000), metavar="N", help="Of the dendrogram; 48 by default.")
 @click.option("--hdbscan", type=click.IntRange(min=2), metavar="SIZE", help="Draw HDBSCAN's condensed tree instead.")
 @click.option("--counts", is_flag=True, help="Draw the number of clusters at each height instead.")
 @selection_options
 def plot(path: Path, output: Path, hdbscan: int | None, counts: bool, **values: Any) -> None:
     """Draw TREE's dendrogram, its condensed tree, or its number of clusters at each height."""
-    dendrogram = given(**{name: values.pop(name) for name in ("n_clusters", "distance", "similarity", "max_leaves")})
+    dendrogram = given(**{name: values.pop(name) for name in (*CUTS, "max_leaves")})
     selection = given(**values)
     if bool(dendrogram) + bool(hdbscan or selection) + counts > 1 or (selection and not hdbscan):
         raise click.UsageError("one picture shows the dendrogram, or --hdbscan with its options, or --counts")
-    check_outputs([output], [path])
+    if len(dendrogram.keys() & set(CUTS)) > 1:
+        raise click.UsageError("one picture shows one cut: --n-clusters, --distance or --similarity")
+    check_outputs([path], output)
     try:
         from matplotlib.figure import Figure
     except ImportError:
@@ -142,4 +148,7 @@ def plot(path: Path, output: Path, hdbscan: int | None, counts: bool, **values: 
     else:
         tree.plot(ax, **dendrogram)
     with opened(output) as file:
-        figure.savefig(file, format=extension(output)[1:] or "png")
+        try:
+            figure.savefig(file, format=extension(output)[1:] or "png")
+        except RuntimeError as error:  # some formats need other programs, such as TeX
+            raise click.ClickException(f"{output} cannot be drawn: {error}") from None

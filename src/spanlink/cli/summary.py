@@ -80,8 +80,8 @@ def _lines(facts: Facts) -> list[tuple[str, str]]:
         spread = "{least:.6g} to {greatest:.6g}; quartiles {lower_quartile:.6g}, {median:.6g}, {upper_quartile:.6g}"
         lines.append(("heights", f"{spread.format(**heights)}; total {facts['total_weight']:.10g}"))
     for name, found in facts.get("clusterings", {}).items():
-        text = "{n_clusters:,} clusters; largest {largest:,}; singletons {singletons:,}; noise {noise:,}"
-        lines.append((name, text.format(**found)))
+        text = "{n_clusters:,} cluster{s}; largest {largest:,}; singletons {singletons:,}; noise {noise:,}"
+        lines.append((name, text.format(**found, s="s" * (found["n_clusters"] != 1))))
         if found.get("merged"):
             joins = [f"{' + '.join(map(str, earlier))} -> {label}" for label, earlier in found["merged"].items()]
             lines.append(("  merged", listed(joins)))
