@@ -340,6 +340,7 @@ def test_hdf5_and_the_layouts_of_ann_benchmarks():
 @pytest.mark.parametrize("metric", [None, "hamming", "allelic"])
 def test_a_repeated_header_is_no_row(metric):
     assert "line 6 repeats the header" in problem(CLEAN + CLEAN, metric=metric)
+    assert "line 6 repeats the header" in problem(2 * SAVED["wavelengths"], metric=metric)
 
 
 @pytest.mark.parametrize("blank", ["n/a", "#N/A", "NULL", "None", "#DIV/0!"])

@@ -38,7 +38,7 @@ class Layout:
     delimiter: str
     decimal: str
     lines_above: int  # the title and the header
-    header: list[str]  # its cells, without the spaces around them; empty if it holds a number, as a row might
+    header: list[str]  # its cells, without the spaces around them; empty if all are numbers, as a row's might be
     columns: list[Column]
     line_length: int
     notes: list[str]
@@ -98,7 +98,8 @@ def find_layout(path: Path, request: Request) -> Layout:
         raise BadFile(ragged(first, width))
     has_header = request.header
     if has_header is None:
-        has_header = _is_header(first._replace(cells=headings), _columns(headings, body), request)
+        is_repeated = is_id_name(headings[0]) and any(record.cells == headings for record in body)
+        has_header = is_repeated or _is_header(first._replace(cells=headings), _columns(headings, body), request)
     if title and not has_header:
         raise BadFile(
             f"{ragged(title[-1], width)}; if the table starts below it, pass --skip-lines {title[-1].last_line}"
@@ -129,7 +130,7 @@ def find_layout(path: Path, request: Request) -> Layout:
     if decimal == ",":
         notes.append("read commas as decimal marks")
     length = max(sum(map(len, record.cells)) + width for record in head)
-    header = [cell.strip() for cell in headings] if has_header and not any(map(is_number, headings)) else []
+    header = [cell.strip() for cell in headings] if has_header and not all(map(is_number, headings)) else []
     return Layout(delimiter, decimal, first.last_line if has_header else skip, header, columns, length, notes)
 
 

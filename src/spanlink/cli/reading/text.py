@@ -38,6 +38,8 @@ def read_text(path: Path, request: Request) -> Data:
         raise
     if data.ids and is_total_name(data.ids[-1]) and _sums_up(data.rows, request):
         raise BadFile(f"{table.place(len(data.ids) - 1)} ({data.ids[-1]!r}) sums up the rows above it; delete it")
+    if layout.header and table.roles.id is not None and layout.header[table.roles.id] in (data.ids or ()):
+        table.check_rows()  # headings such as years are parsed as numbers where they recur
     data.notes += layout.notes
     if empty := sum(table.empty_rows):
         data.notes.append(f"skipped {empty:,} empty row{'s' * (empty > 1)}")
