@@ -361,3 +361,12 @@ def test_places_in_degrees():
 @pytest.mark.parametrize("name", ["data.csv.bz2", "data.npy.gz", "data.zip"])
 def test_other_compression_is_named(name):
     assert "unpack" in problem(gzip.compress(CLEAN.encode()), name=name)
+
+
+def test_packed_bits_in_a_table():
+    Path("bits.csv").write_text("id,a,b\nm,3,256\nn,3,768\no,3,256\n")
+    words = "cluster", "bits.csv", "-m", "jaccard", "--packed"
+    assert facts(*words, "--tree", "bits.tree")["total_weight"] == 1 / 4
+    assert facts("audit", "bits.tree", "bits.csv")["violating"] == 0
+    Path("bits.csv").write_text(f"id,a,b\nm,3,1\nn,3,1\no,3,{2**60 + 1}\n")
+    assert "whole numbers" in refusal(*words)

@@ -42,7 +42,7 @@ class FailedCheck(click.ClickException):
 
 
 def _fitted_data(tree: Hierarchy, path: Path, values: dict[str, Any]) -> Data:
-    return read_data(path, request_from(values, tree.metric, tree.metric_options.get("missing")))
+    return read_data(path, request_from(values, tree.metric, tree.metric_options))
 
 
 @click.command(

@@ -64,7 +64,7 @@ def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, 
         name = name.replace("-", "_")
         if not equals:
             raise click.BadParameter(f"{pair!r} is not of the form NAME=VALUE")
-        if name == "missing":  # which the readers must know too
+        if name == "missing":  # a list of texts, which JSON might turn into a number
             raise click.BadParameter("give the missing codes with --missing")
         try:
             settings[name] = json.loads(value)
@@ -126,9 +126,9 @@ def cluster(
     """
     flat = take(Flat, values)
     codes = [code for text in missing for code in text.split(",")] or None
-    request = request_from(values, metric, codes)
     options = given(missing=codes, **{name: values.pop(name) for name in _FIT_OPTIONS}) | settings
     metric_options, algorithm_options = split_options(options)
+    request = request_from(values, metric, metric_options)
     find_algorithm(algorithm, algorithm_options)
     if metric is not None:
         find_metric(metric, metric_options)

@@ -105,8 +105,10 @@ seed_option = click.option(
 )
 
 
-def request_from(values: dict[str, Any], metric: str | None, missing: list[str] | None) -> Request:
-    request = dataclasses.replace(take(Request, values), metric=metric, missing=missing, threads=values["n_jobs"])
+def request_from(values: dict[str, Any], metric: str | None, options: dict[str, Any]) -> Request:
+    """Take the reading options out of a command's keywords. ``options`` are the metric's."""
+    shared = {name: options[name] for name in ("missing", "packed") if name in options}
+    request = dataclasses.replace(take(Request, values), metric=metric, threads=values["n_jobs"], **shared)
     if request.no_id and request.id_column is not None:
         raise click.UsageError("give --id-column or --no-id, not both")
     if request.degrees and metric != "haversine":

@@ -14,6 +14,7 @@ import numpy as np
 
 from spanlink.cli.reading.arrays import read_hdf5, read_npy, read_npz
 from spanlink.cli.reading.request import BadFile, Data, Request
+from spanlink.kernels.compile import Array
 
 _ARRAYS = {".npy": read_npy, ".npz": read_npz, ".h5": read_hdf5, ".hdf5": read_hdf5, ".hdf": read_hdf5}
 PARQUET = (".parquet", ".pq")
@@ -42,7 +43,16 @@ def read_data(path: Path, request: Request) -> Data:
     data = _read(path, request)
     if request.degrees and isinstance(data.rows, np.ndarray) and data.rows.dtype.kind in "iuf":
         data.rows = np.radians(np.asarray(data.rows, np.float64))
+    if request.packed and isinstance(data.rows, np.ndarray) and data.rows.dtype.kind == "f":
+        data.rows = _as_words(data.rows)
     return data
+
+
+def _as_words(rows: Array) -> Array:
+    """A table's numbers arrive as floats. They are packed bits only if each is whole, and too small to be rounded."""
+    if not ((rows >= 0) & (rows < 2.0**53) & (rows == np.floor(rows))).all():
+        raise click.ClickException("--packed needs whole numbers from 0 to 2**53, or an array of an integer type")
+    return rows.astype(np.min_scalar_type(int(rows.max(initial=0))))
 
 
 def _read(path: Path, request: Request) -> Data:

@@ -17,6 +17,7 @@ class Request:
 
     metric: str | None = None
     missing: Sequence[str] | None = None
+    packed: bool = False
     id_column: str | None = None
     no_id: bool = False
     columns: Sequence[str] = ()
