@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster, WorkerPlugin, get_task_stream
 from reference import SHAPES, assert_exact_tree, blobs, distances, reachability
+from scipy import sparse
 
 import spanlink
 
@@ -54,6 +55,8 @@ def test_errors_name_the_cause():
     X = np.random.default_rng(3).normal(size=(900, 5))
     with pytest.raises(ValueError, match="on a Dask array"):
         spanlink.fit(da.from_array(X), algorithm="hnsw-mst")
+    with pytest.raises(ValueError, match="sparse rows"):
+        spanlink.fit(da.from_array(X).map_blocks(sparse.csr_matrix))
     X[777, 3] = np.nan
     with pytest.raises(ValueError, match="row 777, column 3"):
         spanlink.fit(da.from_array(X))
@@ -68,6 +71,9 @@ def test_a_cluster_gives_the_local_heights_and_a_true_proof(client, min_samples)
         rough = spanlink.fit(rows, algorithm="approximate", effort=0.15, min_samples=min_samples)
         forest = spanlink.fit(rows, min_samples=min_samples, max_distance=local.heights[6000])
         np.testing.assert_array_equal(rough.verify(rows).heights, local.heights)
+        height = local.heights[-2000]
+        top = rough.verify(rows, above=height)
+    np.testing.assert_array_equal(top.cut(distance=height), local.cut(distance=height))
     np.testing.assert_array_equal(exact.heights, local.heights)
     np.testing.assert_array_equal(forest.heights, local.heights[local.heights <= forest.max_distance])
     assert 0 < rough.exact_above < local.heights[-1]

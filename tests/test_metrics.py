@@ -112,6 +112,7 @@ def test_alleles_in_every_spelling_give_one_tree():
 
 def test_missing_codes_replace_the_usual_ones():
     X = np.array([[0, 1, 9], [1, 1, 2], [1, 9, 3]])
+    assert spanlink.fit([["NULL", "n/a", "1"], ["2", "#N/A", "1"]], "allelic", max_missing=0.7).heights.tolist() == [0]
     for missing in ([9], ["9"], 9, np.array([9.0])):
         assert spanlink.fit(X, "allelic", missing=missing, max_missing=0.4).heights.tolist() == [1, 1]
 

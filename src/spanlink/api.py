@@ -118,6 +118,4 @@ def cophenetic_correlation(a: Hierarchy | Array, b: Hierarchy | Array) -> float:
     first, second = (
         tree.whole_tree(purpose) if isinstance(tree, Hierarchy) else linkage_edges(tree) for tree in (a, b)
     )
-    if len(first.weights) != len(second.weights):
-        raise ValueError(f"the trees have {len(first.weights) + 1:,} and {len(second.weights) + 1:,} rows")
     return correlation(first, second)

@@ -84,6 +84,10 @@ class Fitted:
                 f"{purpose} needs a single tree, but this is a forest of {self.n_components:,} components; "
                 "use cut(), edges and heights, or fit connected data without max_distance"
             )
+        return self._forest
+
+    @property
+    def _forest(self) -> Edges:
         return Edges(self.edges, self.heights)
 
     def verify(
@@ -106,7 +110,7 @@ class Fitted:
         if above is not None and below is not None:
             raise ValueError("give above or below, not both; to prove both ends, call verify twice")
         with Workers(n_jobs, progress) as workers:
-            run = self.resume(X, workers, metric)
+            run = self._resume(X, workers, metric)
             if self.exact_above <= floor or self.exact_below >= ceiling:
                 return self
             if self.min_samples > 1:
@@ -141,13 +145,13 @@ class Fitted:
         seed = None if random_state is None else whole_number("random_state", random_state, 0)
         with Workers(n_jobs, progress) as workers:
             run = Run(self._space(X, workers, metric), workers, self.min_samples, seed, self.max_distance)
-            return audit(run, Edges(self.edges, self.heights), sample_size, confidence)
+            return audit(run, self._forest, sample_size, confidence)
 
     def _has_proof_beside(self, floor: float) -> bool:
         """Whether something is proven at the end that a check from this floor leaves out."""
         return self.exact_below >= 0 if floor > 0 else self.exact_above < math.inf
 
-    def resume(self, X: Any, workers: Workers, metric: Any = None) -> Run:
+    def _resume(self, X: Any, workers: Workers, metric: Any = None) -> Run:
         """A run over the fitted data whose forest holds these edges."""
         run = Run(self._space(X, workers, metric), workers, self.min_samples)
         run.offer(run.space.point_of[self.edges])

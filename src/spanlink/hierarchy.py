@@ -12,7 +12,6 @@ from spanlink.tree.condensed import Condensed, condense
 from spanlink.tree.cuts import as_labels, merged_clusters, with_noise_assigned, with_previous_numbers, without_small
 from spanlink.tree.dendrogram import components
 from spanlink.tree.exports import newick
-from spanlink.tree.fold import Edges
 from spanlink.tree.genie import genie
 from spanlink.tree.selection import Details, Selection, details
 from spanlink.tree.summary import summary
@@ -239,10 +238,6 @@ class Hierarchy(Fitted):
         from spanlink.plot import cluster_counts
 
         return cluster_counts(self, ax, [whole_number("min_cluster_sizes", size, 1) for size in min_cluster_sizes])
-
-    @property
-    def _forest(self) -> Edges:
-        return Edges(self.edges, self.heights)
 
     def _labels(self, values: Any) -> Array:
         labels = as_labels("labels", values)

@@ -35,7 +35,7 @@ from spanlink.cli.scheduler import on_cluster
 from spanlink.cli.summary import data_facts, tree_facts
 from spanlink.hierarchy import Hierarchy
 from spanlink.space.inputs import split_options
-from spanlink.space.metrics import ALIASES, METRICS, find_metric
+from spanlink.space.metrics import METRICS, find_metric, metric_name
 from spanlink.space.validation import RowError
 from spanlink.spanning.algorithms import ALGORITHMS, find_algorithm
 
@@ -51,7 +51,7 @@ _FIT_OPTIONS = ("p", "packed", "max_missing", "effort", "max_degree", "ef_constr
 
 
 def _metric(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
-    name = None if value is None else ALIASES.get(value.lower(), value.lower())
+    name = metric_name(value)
     if name is not None and name not in METRICS:
         raise click.BadParameter(f"{value!r} is not one of {', '.join(METRICS)}")
     return name

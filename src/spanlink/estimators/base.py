@@ -9,11 +9,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from spanlink.api import fit
 from spanlink.arguments import whole_number
-from spanlink.estimators.rows import ON_CATEGORIES, FittedRows, check_distances, closest_of_distances
+from spanlink.estimators.rows import FittedRows, check_distances, closest_of_distances
 from spanlink.hierarchy import Hierarchy
 from spanlink.kernels.compile import Array
 from spanlink.space.inputs import split_options
-from spanlink.space.metrics import ALIASES
+from spanlink.space.metrics import ON_CATEGORIES, metric_name
 from spanlink.space.validation import as_rows
 from spanlink.tree.cuts import NOISE
 
@@ -54,7 +54,7 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
 
     @property
     def _metric_name(self) -> str | None:
-        return ALIASES.get(self.metric.lower(), self.metric.lower()) if isinstance(self.metric, str) else None
+        return metric_name(self.metric)
 
     def _checked(self, X: Any, reset: bool = True, copy: bool = False) -> Any:
         """Masked and non-finite values are left to ``as_rows`` and the space, whose errors say where they are."""

@@ -11,10 +11,9 @@ from spanlink.kernels.compile import Array
 from spanlink.kernels.workers import Workers
 from spanlink.space.duplicates import checksum
 from spanlink.space.inputs import open_space
+from spanlink.space.metrics import ON_CATEGORIES
 from spanlink.space.space import Space
 from spanlink.space.validation import block_rows
-
-ON_CATEGORIES = ("hamming", "allelic")
 
 
 class FittedRows:

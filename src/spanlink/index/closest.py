@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spanlink.kernels.bits import lowest_bit
 from spanlink.kernels.compile import Array, kernel, wide
-from spanlink.kernels.memory import address, is_raised, lowest_bit, pointer, stack
+from spanlink.kernels.memory import address, is_raised, pointer, stack
 from spanlink.kernels.tiles import NO_LIMIT, PANEL, TILE_KEYS, TILE_ROWS
 from spanlink.kernels.workers import Workers, spans
 from spanlink.space.codes import Demand, limit, pack, starting_at, tile

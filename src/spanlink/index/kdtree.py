@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spanlink.kernels.bits import lowest_bit
 from spanlink.kernels.compile import Array, device, kernel, wide
-from spanlink.kernels.memory import address, aligned, lowest_bit, stack
+from spanlink.kernels.memory import address, aligned, stack
 from spanlink.kernels.packets import PACKET, near_box, near_point, other_than
 from spanlink.kernels.workers import Workers
 

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spanlink.kernels.bits import lowest_bit
 from spanlink.kernels.buckets import Buckets
 from spanlink.kernels.compile import Array, kernel, wide
-from spanlink.kernels.memory import address, is_raised, lowest_bit, pointer, prefetch, stack
+from spanlink.kernels.memory import address, is_raised, pointer, prefetch, stack
 from spanlink.kernels.shortlists import enter, shortlists
 from spanlink.kernels.tiles import NO_LIMIT, PANEL, TILE_KEYS, TILE_ROWS
 from spanlink.kernels.workers import Workers

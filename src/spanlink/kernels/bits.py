@@ -27,3 +27,9 @@ def from_float_bits(typing: Any, bits: Any) -> Any:
 @intrinsic
 def bit_count(typing: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, _, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def lowest_bit(typing: Any, mask: Any) -> Any:
+    """The position of a mask's lowest set bit."""
+    return types.int64(types.int64), lambda context, builder, _, values: builder.cttz(values[0], ir.IntType(1)(1))

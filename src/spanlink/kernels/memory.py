@@ -105,12 +105,6 @@ def prefetch(start: int, size: int) -> None:
 
 
 @intrinsic
-def lowest_bit(typing: Any, mask: Any) -> Any:
-    """The position of a mask's lowest set bit."""
-    return types.int64(types.int64), lambda context, builder, _, values: builder.cttz(values[0], ir.IntType(1)(1))
-
-
-@intrinsic
 def is_raised(typing: Any, flag: Any) -> Any:
     """Read the first byte of an array that another thread may set. The load is never hoisted out of a loop."""
 

@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from spanlink.kernels.memory import intrinsic
-from spanlink.kernels.processors import I32, I64, call_llvm, constant
+from spanlink.kernels.processors import I32, I64, call_llvm, constant, splat
 from spanlink.kernels.steps import F32, at_least, float_key
 from spanlink.kernels.tiles import PANEL
 
@@ -28,16 +28,13 @@ def emit_sparse_row(builder: Any, arguments: list[Any], term: Any) -> Any:
     def load(kind: Any, base: Any, index: Any = None) -> Any:
         return builder.load(at(kind, base, index), align=4)
 
-    def splat(value: Any) -> Any:
-        return builder.shuffle_vector(builder.insert_element(_FLOATS(None), value, I32(0)), _FLOATS(None), _WORDS(None))
-
     total = cgutils.alloca_once_value(builder, _FLOATS(None))
     with cgutils.for_range(builder, count) as loop:
         entry = builder.add(entries, builder.mul(loop.index, I64(8)))
         slot = builder.zext(load(I32, slots, builder.zext(load(I32, entry), I64)), I64)
-        factors = splat(load(F32, entry, I64(1))), load(_FLOATS, values, slot)
+        factors = splat(builder, load(F32, entry, I64(1)), PANEL), load(_FLOATS, values, slot)
         builder.store(call_llvm(builder, f"llvm.fmuladd.v{PANEL}f32", _FLOATS, *factors, builder.load(total)), total)
-    product, both = builder.load(total), builder.fadd(splat(term), load(_FLOATS, terms))
+    product, both = builder.load(total), builder.fadd(splat(builder, term, PANEL), load(_FLOATS, terms))
     squares = at_least(builder, builder.fsub(both, builder.fmul(product, constant(_FLOATS, 2))), 0)
     builder.store(squares, total)
     with builder.if_then(builder.icmp_signed("!=", is_share, I64(0))):

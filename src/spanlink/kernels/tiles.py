@@ -17,7 +17,7 @@ from numba.core import cgutils, types
 
 from spanlink.kernels.compile import routine
 from spanlink.kernels.memory import CACHE_LINE, emit_prefetch, intrinsic, pointer
-from spanlink.kernels.processors import I32, I64, PROCESSORS, Processor, call_llvm
+from spanlink.kernels.processors import I32, I64, PROCESSORS, Processor, call_llvm, splat
 from spanlink.kernels.steps import STEPS
 
 PANEL = 64
@@ -64,8 +64,7 @@ class _Emitter:
         self.builder.store(value, self.builder.bitcast(self.at(base, *offsets), value.type.as_pointer()), align=4)
 
     def splat(self, word: Any) -> Any:
-        first = self.builder.insert_element(self.vector(None), word, I32(0))
-        return self.builder.shuffle_vector(first, first, self.vector(None))
+        return splat(self.builder, word, self.vector.count)
 
     def code_row(self, data: Any, stride: Any, rows: Any, position: Any, end: Any) -> Any:
         """The code row at a position in a list of rows; the last one, past its end."""
@@ -177,12 +176,12 @@ def _emit_keys(emit: _Emitter, *arguments: Any) -> Any:
     return count
 
 
-EMITTERS = {"tile": _emit_tile, "keys": _emit_keys}
+_EMITTERS = {"tile": _emit_tile, "keys": _emit_keys}
 
 
 def emit_body(builder: Any, body: str, step: str, processor: str, arguments: list[Any]) -> Any:
     """Write the tile's or the key list's code, whose arguments are all 64-bit words, with any LLVM builder."""
-    return EMITTERS[body](_Emitter(builder, step, processor), *arguments)
+    return _EMITTERS[body](_Emitter(builder, step, processor), *arguments)
 
 
 @intrinsic(prefer_literal=True)

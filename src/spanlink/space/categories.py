@@ -23,8 +23,9 @@ from spanlink.space.ranks import rank_columns
 from spanlink.space.rows import Row, stored
 from spanlink.space.validation import RowError, block_rows
 
-# The usual marks, then chewBBACA's classes for a locus that it could not call.
-MISSING: tuple[str, ...] = ("0", "-1", "-", "?", "N", "NA", "N/A", "NaN", "nan")
+# The usual marks, other programs' words for an empty cell, then chewBBACA's classes for a locus that it could not call.
+MISSING: tuple[str, ...] = ("0", "-1", "-", "?", "N")
+MISSING += ("NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "none")
 MISSING += ("LNF", "PLNF", "PLOT3", "PLOT5", "LOTSC", "NIPH", "NIPHEM", "ALM", "ASM", "PAMA")
 # An allele's number, perhaps saved from a float. chewBBACA writes INF- before its first sighting.
 _NUMBERED = re.compile(r"(?:INF-)?(\*|-)?0*([0-9]+)(?:\.0*)?")

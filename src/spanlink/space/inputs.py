@@ -17,7 +17,7 @@ def split_options(options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, An
     return own, {name: value for name, value in options.items() if name not in own}
 
 
-def open_space(X: Any, metric: Any, options: dict[str, Any], workers: Workers, collapse: bool = True) -> Space:
+def open_space(X: Any, metric: Any, options: dict[str, Any], workers: Workers) -> Space:
     if type(X).__module__.startswith("dask"):
         from spanlink.space.remote import RemoteSpace
 
@@ -25,4 +25,4 @@ def open_space(X: Any, metric: Any, options: dict[str, Any], workers: Workers, c
     metric = find_metric(metric, options)
     if metric is PRECOMPUTED:
         return (GraphSpace if is_sparse(X) else MatrixSpace)(X, metric, workers)
-    return (SparseSpace if is_sparse(X) else Space)(X, metric, workers, collapse=collapse)
+    return (SparseSpace if is_sparse(X) else Space)(X, metric, workers)

@@ -47,15 +47,20 @@ ALIASES = {
     }.items()
     for alias in aliases.split()
 }
-METRIC_NAMES = (*METRICS, *ALIASES)
+ON_CATEGORIES = ("hamming", "allelic")  # whose cells are labels
 METRIC_OPTIONS = {option: name for name, define in METRICS.items() for option in inspect.signature(define).parameters}
+
+
+def metric_name(metric: Any) -> str | None:
+    """The main spelling of a name, known or not. None for a function."""
+    return ALIASES.get(metric.lower(), metric.lower()) if isinstance(metric, str) else None
 
 
 def find_metric(metric: Any, options: dict[str, Any] | None = None) -> Metric:
     """A metric from its name, or from the user's own function."""
     if isinstance(metric, Metric):
         return metric
-    name = ALIASES.get(metric.lower(), metric.lower()) if isinstance(metric, str) else None
+    name = metric_name(metric)
     if name == FUNCTION:
         raise ValueError("a tree does not hold the function that it was fitted with; pass the function as metric=")
     if name not in METRICS and not callable(metric):

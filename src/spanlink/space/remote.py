@@ -3,22 +3,21 @@
 from collections.abc import Iterable
 from typing import Any
 
-import dask
+import dask.array
 import numpy as np
 
 from spanlink.kernels.buckets import buckets
 from spanlink.kernels.compile import Array
 from spanlink.kernels.workers import Workers, spans
 from spanlink.space.codes import Codes
-from spanlink.space.inputs import open_space
-from spanlink.space.metrics import find_metric
+from spanlink.space.metrics import ON_CATEGORIES, find_metric
 from spanlink.space.space import Space
-from spanlink.space.validation import RowError, check_shape
+from spanlink.space.validation import RowError, check_shape, is_sparse
 
 _LEAST_BLOCKS = 8  # so that no task, which takes two, comes near to holding all rows
 _LEAST_BLOCK_ROWS = 64
 _BLOCKS_PER_WORKER = 16  # that must fit in its memory: a task holds two, their copy, codes and edges, beside its inputs
-_LOCAL_METRICS = ("hamming", "allelic", "precomputed")  # each reads a whole column, or the whole table, at once
+_LOCAL_METRICS = (*ON_CATEGORIES, "precomputed")  # each reads a whole column, or the whole table, at once
 
 
 def task(function: Any, *arguments: Any) -> Any:
@@ -34,11 +33,15 @@ def shared(value: Any) -> Any:
 class RemoteSpace(Space):
     """It has a space's numbering of points, and ``gather`` in place of its rows."""
 
+    is_remote = True
+
     def __init__(self, X: Any, metric: Any, options: dict[str, Any], workers: Workers) -> None:
         self.metric, self.definition, self._threads = find_metric(metric, options), (metric, options), workers.threads
         if self.metric.name in _LOCAL_METRICS:
             raise ValueError(f"metric {self.metric.name!r} does not run on Dask; pass X.compute()")
         X = X.to_dask_array(lengths=True) if hasattr(X, "to_dask_array") else X
+        if is_sparse(dask.array.utils.meta_from_array(X)):
+            raise ValueError("sparse rows do not run on Dask; pass X.compute()")
         X = X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X
         check_shape(X.shape)
         self.n_rows, self.width = X.shape
@@ -101,7 +104,7 @@ class RemoteSpace(Space):
 
 def block_space(rows: Array, definition: tuple[Any, dict[str, Any]], workers: Workers) -> Space:
     """In a task: a space in which point p is row p."""
-    return open_space(rows, *definition, workers, collapse=False)
+    return Space(rows, find_metric(*definition), workers, collapse=False)
 
 
 def _client() -> Any:

@@ -31,6 +31,8 @@ class Space:
         The ROWS record that kernels take.
     """
 
+    is_remote = False  # whether the rows are a Dask array
+
     def __init__(
         self, X: Any, metric: Any, workers: Workers, adopted_by: "Space | None" = None, collapse: bool = True
     ) -> None:
@@ -70,11 +72,11 @@ class Space:
     def _collapse(self, block: int | None, workers: Workers) -> None:
         """Find the points, comparing ``block`` rows at a time. With None, every row is one."""
         if block is None or not self._collapses:
-            self.number_points(np.arange(self.n_rows, dtype=np.int32))
+            self._number_points(np.arange(self.n_rows, dtype=np.int32))
         else:
-            self.number_points(first_copies(self.hashes, self._same, block, workers))
+            self._number_points(first_copies(self.hashes, self._same, block, workers))
 
-    def number_points(self, firsts: Array) -> None:
+    def _number_points(self, firsts: Array) -> None:
         """Set ``source`` and ``point_of`` from the first row that is identical to each."""
         is_first = firsts == np.arange(len(firsts), dtype=np.int32)
         self.source = np.flatnonzero(is_first).astype(np.int32)

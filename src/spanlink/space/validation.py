@@ -13,7 +13,7 @@ from spanlink.kernels.workers import spans
 
 MAX_ROWS = 2**31 - 1  # rows are numbered in 32 bits
 MAX_COLUMNS = 2**24  # the squared distance of two code rows must fit in 32 bits
-BLOCK_VALUES = 2**16  # read at a time: as float64 they stay in a core's second-level cache
+_BLOCK_VALUES = 2**16  # read at a time: as float64 they stay in a core's second-level cache
 _SPARE_BYTES = 2**26
 _ROWS_NAMED = 20
 
@@ -42,7 +42,7 @@ def warn_caller(message: str) -> None:
 
 
 def block_rows(width: int) -> int:
-    return max(1, BLOCK_VALUES // width)
+    return max(1, _BLOCK_VALUES // width)
 
 
 def is_sparse(X: Any) -> bool:

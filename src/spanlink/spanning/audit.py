@@ -49,7 +49,7 @@ class Audit:
         )
         return (
             f"{self.violating:,} of {self.sampled:,} sampled rows have a closer pair than the tree allows: "
-            f"{self.share:.2%} ({self.confidence:.4g} confidence interval: {self.low:.2%} to {self.high:.2%})."
+            f"{self.share:.2%} ({100 * self.confidence:.4g}% confidence interval: {self.low:.2%} to {self.high:.2%})."
             f"{errors if self.violating else ''} This is a sample: it bounds neither the worst height nor any cut."
         )
 

@@ -42,8 +42,8 @@ def _draft_and_verify(run: Run, floor: float = 0.0, effort: float = math.inf) ->
         visits = _VISITS * effort * (1 if run.min_samples == 1 else 0.8)
         depth = Depth(min(2 + round(visits), 256), min(2 + round((_NEIGHBOURS - 2) * effort**0.5), 16))
     run.workers.progress.stage("drafting", 1)
-    if hasattr(run.space, "gather"):
-        return _on_dask(run, depth, pairs_per_row)
+    if run.space.is_remote:
+        return _on_dask(run, depth, floor, pairs_per_row)
     if boruvka(run):
         return 0.0
     codes = draft(run, run.encode(), depth)
@@ -52,7 +52,7 @@ def _draft_and_verify(run: Run, floor: float = 0.0, effort: float = math.inf) ->
     return verify(run, codes, floor, run.demand.ceiling, pairs_per_row * count, advice)
 
 
-def _on_dask(run: Run, depth: Depth, pairs_per_row: float) -> float:
+def _on_dask(run: Run, depth: Depth, floor: float, pairs_per_row: float) -> float:
     from spanlink.space.remote import RemoteSpace
     from spanlink.spanning.distributed.links import link_groups
     from spanlink.spanning.distributed.pairs import verify_blocks
@@ -62,4 +62,4 @@ def _on_dask(run: Run, depth: Depth, pairs_per_row: float) -> float:
     draft_regions(run, run.space, depth)
     link_groups(run, run.space)
     run.workers.progress.stage("verifying", 1)
-    return verify_blocks(run, run.space, pairs_per_row)
+    return verify_blocks(run, run.space, floor, pairs_per_row)

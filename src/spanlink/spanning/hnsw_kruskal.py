@@ -73,7 +73,7 @@ def kruskal_merges(run: Run, graph: Graph) -> Array:
     order = leaf_order(spanning, size)
     pairs = _Pairs(
         *(graph.bottom, run.space.record, run.forest.cores, graph.codes.record, graph.nodes, graph.codes.errors),
-        *(np.argsort(order.leaves).astype(np.int32), order.gaps, order.previous()),
+        *(order.positions(), order.gaps, order.previous()),
         seen=np.zeros(_SEEN_PER_POINT * size, np.int64),
         scratch=np.empty((3, graph.max_degree), np.int32),
     )

@@ -90,7 +90,7 @@ class _Cophenetic(NamedTuple):
 
 def _cophenetic(run: Run) -> _Cophenetic:
     order = leaf_order(run.forest.edges, run.forest.size)
-    positions = np.argsort(order.leaves)
+    positions = order.positions()
     gaps = np.empty((len(positions).bit_length(), len(positions) - 1))
     gaps[0] = np.minimum(order.gaps[1:], np.nextafter(run.demand.ceiling, np.inf))
     for level in range(1, len(gaps)):

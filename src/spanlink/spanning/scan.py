@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spanlink.kernels.bits import lowest_bit
 from spanlink.kernels.compile import Array, device, kernel
-from spanlink.kernels.memory import address, is_raised, lowest_bit, pointer, stack
+from spanlink.kernels.memory import address, is_raised, pointer, stack
 from spanlink.kernels.tiles import NO_LIMIT, PANEL, TILE_KEYS, TILE_ROWS
 from spanlink.space.codes import Codes, limit, pack, prefetch_codes, starting_at, tile
 from spanlink.space.rows import measure

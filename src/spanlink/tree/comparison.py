@@ -25,9 +25,7 @@ class Comparison(NamedTuple):
 
 def compare(tree: Edges, reference: Edges) -> Comparison:
     """A high correlation can hide wrong links, so it comes with two stricter figures."""
-    size = len(tree.weights) + 1
-    if len(reference.weights) + 1 != size:
-        raise ValueError(f"the trees have {size:,} and {len(reference.weights) + 1:,} rows")
+    size = _leaf_count(tree, reference)
     if size == 1:
         return Comparison(math.nan, 0.0, 0.0)
     rng = np.random.default_rng(0)
@@ -41,12 +39,18 @@ def compare(tree: Edges, reference: Edges) -> Comparison:
 
 def correlation(first: Edges, second: Edges) -> float:
     """Of two trees over the same leaves. NaN if either puts every pair at one distance."""
-    size = len(first.weights) + 1
+    size = _leaf_count(first, second)
     if any(size < 3 or tree.weights[0] == tree.weights[-1] for tree in (first, second)):
         return math.nan
     a, b = (leaf_order(_standardised(tree, size), size) for tree in (first, second))
     total = _sum_of_products(a.gaps, b.positions()[a.leaves], b.gaps, b.previous(), np.zeros((2, size + 1)))
     return min(max(total / (size * (size - 1) / 2), -1.0), 1.0)
+
+
+def _leaf_count(first: Edges, second: Edges) -> int:
+    if len(first.weights) != len(second.weights):
+        raise ValueError(f"the trees have {len(first.weights) + 1:,} and {len(second.weights) + 1:,} rows")
+    return len(first.weights) + 1
 
 
 def _standardised(tree: Edges, size: int) -> Edges:

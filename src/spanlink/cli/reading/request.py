@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-CATEGORICAL = ("allelic", "hamming")
+from spanlink.space.metrics import ON_CATEGORIES
 
 
 class BadFile(Exception):
@@ -33,7 +33,7 @@ class Request:
 
     @property
     def is_categorical(self) -> bool:
-        return self.metric in CATEGORICAL
+        return self.metric in ON_CATEGORIES
 
 
 @dataclass

@@ -44,11 +44,16 @@ class _StandIn(Forest):
         super().add(Edges(edges.ends, np.maximum(edges.weights, self._fixed_cores[edges.ends].max(axis=1))))
 
 
-def verify_blocks(run: Run, space: RemoteSpace, pairs_per_row: float) -> float:
-    """Check the last ``pairs_per_row`` rows of the leaf order against all. Returns the height that this proves."""
+def verify_blocks(run: Run, space: RemoteSpace, floor: float, pairs_per_row: float) -> float:
+    """Check the last ``pairs_per_row`` rows of the leaf order against all. Returns the height that this proves.
+
+    The first cluster at the ``floor`` needs no checks within it.
+    """
     count, size = len(space), space.block_rows
     order = leaf_order(run.forest.edges, count)
     unchecked = 0 if pairs_per_row >= count / 2 else count - int(pairs_per_row)
+    if floor:
+        unchecked = max(unchecked, int(np.count_nonzero(order.cluster_starts(floor) == 0)))
     lists = [np.arange(part.start, part.stop) + unchecked for part in spans(count - unchecked, size)]
     checked = len(lists)
     if unchecked and checked:

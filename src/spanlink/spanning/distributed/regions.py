@@ -86,8 +86,7 @@ def _route(rows: Array, centres: Array, definition: Any) -> Array:
         codes = space.encode(rng, workers, Demand(pairs_per_row=0))
         cells = Cells(codes.take(np.arange(len(centres))), _CENTRE_VISITS, rng, workers)
         nearest = cells.nearest(codes.take(np.arange(len(centres), len(codes))), _NEAR_CELLS)
-        routes = np.where(nearest.keys <= _NEARLY * np.maximum(nearest.keys[:, :1], 0), nearest.rows, -1)
-        return routes
+        return np.where(nearest.keys <= _NEARLY * np.maximum(nearest.keys[:, :1], 0), nearest.rows, -1)
 
 
 def _draft(rows: Array, points: Array, counts: Array, settings: Any, seed: int) -> Found:
