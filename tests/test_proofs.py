@@ -14,6 +14,7 @@ import spanlink
 from spanlink.fitted import outcome
 from spanlink.kernels.workers import Workers
 from spanlink.space.inputs import open_space
+from spanlink.spanning import boxes
 from spanlink.spanning.run import Run
 from spanlink.spanning.verify import verify
 
@@ -25,7 +26,7 @@ def clustered(seed, rows=2400):
     return blobs(rng, rows, 20, rng.integers(1, 12), rng.choice([1e-5, 0.05, 0.4]))
 
 
-def badly_drafted(X, min_samples, seed, budget):
+def badly_drafted(X, min_samples, seed, budget, ceiling=np.inf):
     """A hierarchy drafted from random pairs, then verified within a budget."""
     rng = np.random.default_rng(seed)
     with Workers() as workers:
@@ -33,7 +34,7 @@ def badly_drafted(X, min_samples, seed, budget):
         ring = rng.permutation(len(X))
         for step in range(1, min_samples + 1):
             run.offer(np.column_stack([ring, np.roll(ring, step)]))
-        above = verify(run, run.encode(), budget=budget) if budget else np.inf
+        above = verify(run, run.encode(), ceiling=ceiling, budget=budget) if budget else np.inf
         return dataclasses.replace(spanlink.fit(X, min_samples=min_samples), **outcome(run, above, -np.inf, np.inf))
 
 
@@ -81,6 +82,24 @@ def test_verify_proves_either_end_or_all(seed, min_samples, share):
     for whole in (tree.verify(X), top.verify(X, below=height)):
         assert whole.is_exact
         np.testing.assert_array_equal(whole.heights, exact.heights)
+
+
+@given(seeds, st.integers(1, 3), st.floats(0.02, 0.6), st.sampled_from([0, 700]))
+def test_boxes_under_a_tight_ceiling_lose_no_pair(seed, min_samples, share, clumped):
+    rng = np.random.default_rng(seed)
+    X = rng.random((2600, 2)) @ rng.normal(size=(2, 20)) + 1e-3 * rng.normal(size=(2600, 20))
+    X[:clumped] = X[0] + 1e-6 * rng.normal(size=(clumped, 20))
+    exact = spanlink.fit(X, min_samples=min_samples)
+    height, made = np.quantile(exact.heights[clumped:], share), []
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {"_BLOCK": 64, "_SAMPLE": 64, "_LEAST_BLOCKS": 2}.items():
+            patch.setattr(boxes, name, value)
+        patch.setattr(boxes, "_near_rows", lambda *given, real=boxes._near_rows: made.append(1) or real(*given))
+        found = badly_drafted(X, min_samples, seed, np.inf, height).heights
+        forest = spanlink.fit(X, min_samples=min_samples, max_distance=height)
+    for heights in (found, forest.heights):
+        np.testing.assert_array_equal(heights[heights <= height], exact.heights[exact.heights <= height])
+    assert made
 
 
 def test_verify_and_audit_refuse_other_data():

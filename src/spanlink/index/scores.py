@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, device, kernel, wide
+from spanlink.kernels.compile import Array, device, wide
 from spanlink.kernels.tiles import NO_LIMIT
 from spanlink.space.codes import Codes, keys, limit, starting_at
 from spanlink.space.rows import distance, prefetch_point
@@ -32,14 +32,9 @@ class Scorer(NamedTuple):
     @classmethod
     def between(cls, query_space: Space, queries: Codes, space: Space, codes: Codes) -> "Scorer":
         blur = float(codes.coder.blur)
-        blur_key = _key_at(codes.record, blur) if blur else -NO_LIMIT
+        blur_key = codes.limit(blur) if blur else -NO_LIMIT
         sides = (queries.record, query_space.record, queries.points, codes.record, space.record, codes.points)
         return cls(*sides, blur, blur_key)
-
-
-@kernel
-def _key_at(codes: Any, length: float) -> int:
-    return limit(codes, length, 0.0)
 
 
 @device

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from spanlink.kernels.bits import float_bits
-from spanlink.kernels.compile import Array, device, routine
+from spanlink.kernels.compile import Array, device, kernel, routine
 from spanlink.kernels.memory import address, aligned, call, prefetch, record
 from spanlink.kernels.tiles import CODES, LIMIT_SIGNATURE, PANEL
 from spanlink.kernels.workers import Workers
@@ -86,6 +86,9 @@ class Codes:
         self.table[:], self.errors[:] = self.table.take(rows, axis=0), self.errors[rows]
         self.points = self.points[rows]
 
+    def limit(self, threshold: float, slack: float = 0.0) -> int:
+        return _limit(self.record, float(threshold), float(slack))
+
     def panels(self, count: int) -> Array:
         """Scratch space for ``count`` packed panels."""
         return aligned((count, int(self.record["panel_words"])), np.int32)
@@ -143,6 +146,11 @@ def keys(codes: Any, queries: Any, query: int, rows: Any, count: int, out: Any) 
 @device
 def limit(codes: Any, threshold: float, slack: float) -> int:
     return call(np.int64, codes.limit, (codes, np.float64(threshold), np.float64(slack)))
+
+
+@kernel
+def _limit(codes: Any, threshold: float, slack: float) -> int:
+    return limit(codes, threshold, slack)
 
 
 @device

@@ -11,12 +11,14 @@ from spanlink.kernels.buckets import Buckets, ranges
 from spanlink.kernels.compile import Array, kernel, wide
 from spanlink.kernels.tiles import PANEL
 from spanlink.space.codes import Codes
+from spanlink.spanning.clumps import LEAST_CLUMP
 from spanlink.tree.dendrogram import LeafOrder
 
 # A group is verified as a job of its own, so the jobs' depth stays logarithmic if each is a share of the last.
 _LARGEST_SHARE = 0.8
 LEAST_GROUPED = 2048  # rows; fewer are scanned whole in about the time that grouping them takes
 _SAMPLE, _TINY = 256, 4
+_JUDGING_WORDS = 2**12  # of a tile, that take about as long as judging one row of each of two groups
 
 
 def find_groups(order: LeafOrder, clumps: list[tuple[int, int]], least: int = PANEL) -> Array:
@@ -28,6 +30,11 @@ def find_groups(order: LeafOrder, clumps: list[tuple[int, int]], least: int = PA
     count = len(order.gaps)
     groups = np.empty((count // least + 1, 2), np.int64)
     return groups[: _select(gaps, least, np.empty(count, np.int32), np.empty((count, 2), np.float32), groups)]
+
+
+def groups_to_skip(codes: Codes, order: LeafOrder, clumps: list[tuple[int, int]]) -> Array:
+    """Those so large that judging a pair of them costs less than scanning it. Short codes are cheap to scan."""
+    return find_groups(order, clumps, min(max(PANEL, _JUDGING_WORDS // codes.coder.words), LEAST_CLUMP // 2))
 
 
 def groups_to_link(order: LeafOrder) -> Array:

@@ -23,8 +23,9 @@ from spanlink.kernels.compile import Array
 from spanlink.kernels.tiles import PANEL
 from spanlink.kernels.workers import spans
 from spanlink.space.codes import Codes
+from spanlink.spanning.boxes import Boxes, box_up
 from spanlink.spanning.clumps import LEAST_CLUMP, find_clumps
-from spanlink.spanning.groups import LEAST_GROUPED, find_groups
+from spanlink.spanning.groups import LEAST_GROUPED, groups_to_skip
 from spanlink.spanning.run import Run
 from spanlink.spanning.satellites import Satellites
 from spanlink.spanning.scan import Outcome, Rectangles, Scanner
@@ -145,23 +146,29 @@ class _Verifier:
             job.codes, job.is_fitted = run.encode(job.codes.points[job.order.leaves]), True
             job.order = LeafOrder(np.arange(count, dtype=np.int32), job.order.gaps)
             clumps = find_clumps(job.codes, job.order)
+        groups, boxes = job.later, None
+        if job.codes.coder.linear and (count >= LEAST_GROUPED or clumps):
+            groups = groups_to_skip(job.codes, job.order, clumps)
+            job.later = groups[_is_for_later(job.order, groups, clumps) & (job.split == 0)]
+            boxes = None if job.split else box_up(run, job.codes, job.order, groups, self._ceiling)
+        elif clumps and not job.split and clumps != [(0, count)]:
+            job.later = np.array(clumps)
+        if boxes is not None:
+            job.order, job.later, groups = boxes.order, boxes.follow(job.later), boxes.follow(groups)
+        return self._units(job, groups, boxes or Satellites(run, job.codes, job.order, clumps, job.split or count))
+
+    def _units(self, job: _Job, groups: Array, finder: Boxes | Satellites) -> Iterator[_Unit]:
+        """From the end of the order. The ``finder`` chooses the rows for the columns that are in no group."""
+        run, count = self._run, len(job.order.leaves)
         scanner = Scanner(run.space, job.codes, job.order, self._ceiling, job.stop)
         positions = np.arange(count, dtype=np.int32)
         starts = job.order.cluster_starts(self._floor)
         starts[: job.split], row_end = 0, job.split or count
-
-        groups, loose = job.later, positions
-        if job.codes.coder.linear and (count >= LEAST_GROUPED or clumps):
-            groups = find_groups(job.order, clumps)
-            sizes = groups[:, 1] - groups[:, 0]
-            job.later = groups[_is_for_later(job.order, groups, clumps) & (job.split == 0)]
-            loose = np.delete(positions, ranges(groups[:, 0], sizes))
-            skipper = Skipper(run.space, job.codes, scanner.order, groups, loose)
-        elif clumps and not job.split and clumps != [(0, count)]:
-            job.later = np.array(clumps)
         for start, stop in job.later:
             starts[start:stop] = starts[start]
-        satellites = Satellites(run, job.codes, job.order, clumps, row_end)
+        loose = np.delete(positions, ranges(groups[:, 0], groups[:, 1] - groups[:, 0]))
+        if len(groups):
+            skipper = Skipper(run.space, job.codes, scanner.order, groups, loose)
 
         width = min(-(-max(count // _LEAST_UNITS, _LEAST_PAIRS // count) // PANEL) * PANEL, _MOST_COLUMNS)
         wanted = loose[starts[loose] > 0][::-1]
@@ -183,7 +190,7 @@ class _Verifier:
             if group >= 0:
                 parts = skipper.rectangles(group, columns, starts[columns], row_end)
             else:
-                parts = satellites.rectangles(columns, starts[columns])
+                parts = finder.rectangles(columns, starts[columns])
             end = plan[number][0] if number < len(plan) else 0
             yield _Unit(job, scanner, parts, len(columns), end, int(starts[columns].sum()))
 
