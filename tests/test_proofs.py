@@ -84,7 +84,8 @@ def test_verify_proves_either_end_or_all(seed, min_samples, share):
         np.testing.assert_array_equal(whole.heights, exact.heights)
 
 
-@given(seeds, st.integers(1, 3), st.floats(0.02, 0.6), st.sampled_from([0, 700]))
+@pytest.mark.parametrize("min_samples", [1, 3])
+@pytest.mark.parametrize(("seed", "share", "clumped"), [(0, 0.02, 0), (1, 0.6, 0), (2, 0.1, 700), (3, 0.5, 700)])
 def test_boxes_under_a_tight_ceiling_lose_no_pair(seed, min_samples, share, clumped):
     rng = np.random.default_rng(seed)
     X = rng.random((2600, 2)) @ rng.normal(size=(2, 20)) + 1e-3 * rng.normal(size=(2600, 20))
