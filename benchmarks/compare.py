@@ -8,7 +8,7 @@ import functools
 from pathlib import Path
 
 import numpy as np
-from harness import header, measure, megabytes, row
+from harness import header, in_turn, megabytes, row
 from peers import SUITES
 
 from spanlink.tree.comparison import compare
@@ -34,10 +34,10 @@ def quality(edges, reference):
 
 
 def run(path, contenders, repeats):
-    X, results = np.load(path), {}
-    for name, contender in contenders.items():
+    X = np.load(path)
+    for contender in contenders.values():
         contender(X[:WARM_UP_ROWS])  # compiles
-        results[name] = measure(functools.partial(contender, X), repeats)
+    results = in_turn({name: functools.partial(contender, X) for name, contender in contenders.items()}, repeats)
     reference, exact_seconds, _ = results["exact"]
     rough_seconds = results.get("approximate", (None, np.nan))[1]
     for name, (edges, seconds, peak) in results.items():

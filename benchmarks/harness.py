@@ -32,6 +32,12 @@ def measure(function, repeats=1):
     return result, min(times), peak
 
 
+def in_turn(calls, repeats):
+    """Each named call's fastest measurement. They alternate, so that a slow spell of the machine touches all."""
+    rounds = [{name: measure(call) for name, call in calls.items()} for _ in range(repeats)]
+    return {name: min((results[name] for results in rounds), key=lambda run: run[1]) for name in calls}
+
+
 def memory_bound(X):
     """The most that an exact fit may take beyond its input."""
     return 4 * X.size + 500 * len(X) + 100e6

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import faiss
 import numpy as np
-from harness import measure
+from harness import in_turn
 from paper_data import read_rows
 
 import spanlink
@@ -64,8 +64,7 @@ def main(files, ef_search, n_recorded, repeats, **settings):
         for name, options in variants.items():
             spanlink.fit(X[:WARM_UP_ROWS], **options, **settings)
             methods[name] = partial(spanlink.fit, X, **options, **settings)
-        rounds = [{name: measure(method) for name, method in methods.items()} for _ in range(repeats)]
-        best = {name: min((results[name] for results in rounds), key=lambda run: run[1]) for name in methods}
+        best = in_turn(methods, repeats)
 
         click.echo(f"{file.stem}: {len(X):,} x {X.shape[1]}")
         click.echo(f"  {'':<24}{'seconds':>8}{'ratio':>8}{'correlation':>13}{'excess weight':>15}")

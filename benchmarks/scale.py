@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import exponent, header, measure, megabytes, row
+from harness import exponent, header, in_turn, measure, megabytes, row
 
 import spanlink
 from spanlink.cli.scheduler import read_on_workers
@@ -51,13 +51,14 @@ def threshold(file, distance):
     fit = partial(spanlink.fit, X, "cosine")
     tree = fit("approximate")
     header("call", "seconds")
-    for name, call in {
+    calls = {
         "exact": fit,
         f"`max_distance={distance}`": partial(fit, max_distance=float(distance)),
         "approximate": partial(fit, "approximate"),
         "`audit` of that": partial(tree.audit, X),
-    }.items():
-        row(name, measure(call, 2)[1])
+    }
+    for name, (_, seconds, _) in in_turn(calls, 3).items():
+        row(name, seconds)
 
 
 def _on_workers(file, **settings):

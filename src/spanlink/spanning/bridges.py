@@ -39,12 +39,12 @@ def connect(run: Run, indexes: list[Cells]) -> None:
                 _bridge(run, cells.codes, order, sys.float_info.max, cells if is_local else None)
 
 
-def repair(run: Run, sets: list[Codes]) -> None:
+def repair(run: Run, sets: list[Codes], least_scouted: int) -> None:
     """Shorten the top edges of the tree over each set of codes. Each round cuts fewer edges, for larger parts."""
     linear = [codes for codes in sets if codes.coder.linear and len(codes) >= LEAST_GROUPED]
     for codes, order in zip(linear, run.orders([codes.points for codes in linear]), strict=True):
         _link_groups(run, codes, order)
-    waiting = [(codes, _scouts(codes)) for codes in sets]
+    waiting = [(codes, _scouts(codes)) for codes in sets if len(codes) >= least_scouted]
     while waiting := [(codes, cuts) for codes, cuts in waiting if cuts >= _CUT_RATIO]:
         for (codes, cuts), order in zip(waiting, run.orders([codes.points for codes, _ in waiting]), strict=True):
             height = float(np.partition(order.gaps, -cuts - 2)[-cuts - 2])

@@ -22,6 +22,7 @@ class Depth(NamedTuple):
 
     visits: int = 8  # cells that a point searches, at most
     neighbours: int = 4  # that it keeps and measures, since codes misjudge the order of the nearest few
+    least_scouted: int = 2**14  # rows of a set; a scan mends the top of a smaller one for less than scouts do
     repairs: bool = True  # whether it goes on to shorten the top edges
 
 
@@ -50,7 +51,7 @@ def _draft_each(run: Run, sets: list[Codes], depth: Depth) -> list[Codes]:
         return sets
     sets = [sharpened(run, codes) for codes in sets]
     if run.demand.ceiling == np.inf:
-        repair(run, sets)
+        repair(run, sets, depth.least_scouted)
     return sets
 
 

@@ -40,7 +40,8 @@ def _draft_and_verify(run: Run, floor: float = 0.0, effort: float = math.inf) ->
     else:
         # Longer neighbour lists, which core distances need, make up for one another's misses.
         visits = _VISITS * effort * (1 if run.min_samples == 1 else 0.8)
-        depth = Depth(min(2 + round(visits), 256), min(2 + round((_NEIGHBOURS - 2) * effort**0.5), 16))
+        neighbours = 2 + round((_NEIGHBOURS - 2) * effort**0.5)
+        depth = Depth(min(2 + round(visits), 256), min(neighbours, 16), least_scouted=0)
     run.workers.progress.stage("drafting", 1)
     if run.space.is_remote:
         return _on_dask(run, depth, floor, pairs_per_row)
