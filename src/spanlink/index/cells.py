@@ -11,15 +11,15 @@ import numpy as np
 from spanlink.index.nearest import Apart, Nearest
 from spanlink.kernels.buckets import Buckets, buckets, ranges
 from spanlink.kernels.compile import Array, kernel
-from spanlink.kernels.tiles import NO_LIMIT
-from spanlink.kernels.workers import Workers
+from spanlink.kernels.tiles import NO_LIMIT, PANEL
+from spanlink.kernels.workers import Workers, spans
 from spanlink.space.codes import Codes
 
 _SAMPLE_PER_CELL = 24
 _ROUNDS = 2  # of k-means
 _FLAT_CENTRES = 4096  # searched one by one; past this, cells over the centres are cheaper
 _KEPT_VISITS = 8  # of each row's route
-_ROUTED_ROWS = 2**18
+_ROUTED_ROWS, _BATCH_ROWS = 2**18, 2**16
 _USEFUL_SHARE = 0.02
 _CROWDED = 16  # times the intended size. The codes cannot tell such a cell's members apart, so it offers only some.
 
@@ -59,7 +59,7 @@ class Cells:
         places[order] = np.arange(len(order), dtype=np.int32)
         self.codes.rearrange(order)
         self._routes, self._members = (
-            self._routes.take(order, axis=0),
+            self._routes.T.take(order, axis=1).T,
             self._members._replace(items=places[self._members.items]),
         )
 
@@ -74,7 +74,7 @@ class Cells:
         if self._visits > _KEPT_VISITS and len(active):
             # Long routes are large, so they are found for a few shares of the rows in turn.
             for rows in np.array_split(active, min(-(-len(active) // _ROUTED_ROWS), self._visits // _KEPT_VISITS)):
-                routes = self._route(self.codes.take(rows), self._visits)
+                routes = self._route(self.codes, self._visits, rows)
                 self._visit_while_useful(nearest, rows, routes[:, _KEPT_VISITS:])
         return nearest.rows
 
@@ -113,8 +113,13 @@ class Cells:
         visits = 12 if len(centres) > _FLAT_CENTRES else len(centres)
         self._index = Cells(centres, visits, self._rng, self._workers)
 
-    def _route(self, queries: Codes, visits: int) -> Array:
-        return self._index.search(queries, visits)
+    def _route(self, queries: Codes, visits: int, rows: Array | None = None) -> Array:
+        """(rows, visits) cells, stored visit by visit. Found in batches that stay in the cache for all their passes."""
+        rows = np.arange(len(queries), dtype=np.int32) if rows is None else rows
+        routes = np.empty((len(rows), visits), np.int32, order="F")
+        for part in spans(len(rows), max(_BATCH_ROWS, PANEL * len(self._index._members.sizes))):
+            routes[part] = self._index.search(queries.take(rows[part]), visits)
+        return routes
 
 
 def means(codes: Codes, members: Buckets) -> Array:

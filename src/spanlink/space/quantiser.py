@@ -73,6 +73,9 @@ class Quantiser(Coder):
             )
             kept = best_count(sample, self._basis, pairs, ceiling, len(points))
         self._keep(kept)
+        if not kept:
+            # Only widening needs it, and the samples of many small clumps would add up to all their rows.
+            del self._sample
 
     def widened(self) -> "Quantiser":
         wider = copy.copy(self)

@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from spanlink.kernels.compile import Array
+from spanlink.kernels.workers import spans
 from spanlink.space.codes import Coder, Codes
 from spanlink.space.directions import distance_cost
 from spanlink.spanning.run import Run
 from spanlink.spanning.scan import Rectangles, Scanner
 
-_TRIAL_ROWS = 1536
+_TRIAL_ROWS, _BATCH_ROWS = 1536, 2**16
 
 
 def sharpened(run: Run, codes: Codes) -> Codes:
@@ -18,12 +19,12 @@ def sharpened(run: Run, codes: Codes) -> Codes:
     if coder is codes.coder:
         return codes
     # The rows are read in their stored order, as they may be on a disk.
-    points = np.sort(codes.points)
-    places = np.empty(points[-1] + 1, np.int32)
-    places[points] = np.arange(len(points), dtype=np.int32)
-    wider = coder.encode(run.space, points, run.workers)
-    wider.rearrange(places[codes.points])
-    return wider
+    places = np.argsort(codes.points)
+    table, errors = coder.blank(len(codes)), np.empty(len(codes), np.float32)
+    for part in spans(len(codes), _BATCH_ROWS):
+        batch = coder.encode(run.space, codes.points[places[part]], run.workers)
+        table[places[part]], errors[places[part]] = batch.table, batch.errors
+    return Codes(coder, table, codes.points, errors)
 
 
 def sharp_coder(run: Run, coder: Coder, points: Array) -> Coder:
