@@ -65,7 +65,7 @@ class Evaluation:
         """A baseline stops before a run that, growing as the square, would be too long or too large."""
         for size, method in itertools.product(sample_sizes(len(self.X)), methods):
             setting = {} if method in BASELINES else self.results.fastest_setting(self.name, method)
-            done = self.results.scaling(self.name, method)
+            done = self.results.scaling(self.name, method, setting)
             if setting is None or any(run["rows"] == size for run in done):
                 continue
             if method in BASELINES and done and done[-1]["seconds"] * (size / done[-1]["rows"]) ** 2 > longest:

@@ -55,8 +55,10 @@ class Results:
         ]
         return {name: min(good, key=lambda run: run["seconds"]).get(name) for name in SETTING} if good else None
 
-    def scaling(self, data, method):
-        """The runs on nested samples, smallest first, at the method's fastest setting."""
-        setting = {} if method in BASELINES else self.fastest_setting(data, method)
-        runs = [] if setting is None else self.where(data=data, method=method, part="scaling", **setting)
+    def scaling(self, data, method, setting=None):
+        """The runs on nested samples, smallest first: at a setting, or else at the last one that has any."""
+        runs = self.where(data=data, method=method, part="scaling")
+        if runs:
+            setting = setting or {name: runs[-1].get(name) for name in SETTING}
+            runs = self.where(data=data, method=method, part="scaling", **setting)
         return sorted(runs, key=lambda run: run["rows"])
