@@ -58,7 +58,7 @@ def box_up(run: Run, codes: Codes, order: LeafOrder, groups: Array, ceiling: flo
     sample = codes.bytes[order.leaves[:: count // _SAMPLE]].astype(np.float64)
     axes = principal_directions(sample, min(_AXES, sample.shape[1]), np.random.default_rng(0))
     # A key is half a squared distance, rounded down twice. The rest allows for places in float32.
-    reach = math.sqrt(2.0 * codes.limit(ceiling, 2 * float(codes.errors.max())) + 2) * 1.001 + 0.5
+    reach = math.sqrt(2.0 * codes.limit(ceiling, 2 * codes.record["worst_error"]) + 2) * 1.001 + 0.5
     if reach > _WIDEST_REACH * (sample @ axes[:, 0]).std():
         return None
     places = np.empty((count, axes.shape[1]), np.float32)
