@@ -13,7 +13,7 @@ from harness import in_turn
 from paper_data import read_rows
 
 import spanlink
-from spanlink.kernels.workers import Workers
+from spanlink.runtime.workers import Workers
 from spanlink.space.inputs import open_space
 from spanlink.tree.dendrogram import linkage_matrix
 from spanlink.tree.fold import Edges, Forest

@@ -6,13 +6,13 @@ from llvmlite import binding, ir
 from reference import SHAPES
 from scipy import sparse
 
-from spanlink.kernels.compile import kernel
-from spanlink.kernels.processors import I64, available
-from spanlink.kernels.sparse_tile import emit_sparse_row
-from spanlink.kernels.steps import STEPS
-from spanlink.kernels.tiles import NO_LIMIT, PANEL, TILE_ROWS, emit_body, vector_routines
-from spanlink.kernels.workers import Workers
-from spanlink.space.codes import Demand, keys, limit, pack, tile
+from spanlink.runtime.compile import kernel
+from spanlink.runtime.processors import I64, available
+from spanlink.runtime.workers import Workers
+from spanlink.space.codes.coder import Demand, keys, limit, pack, tile
+from spanlink.space.codes.sparse_tile import emit_sparse_row
+from spanlink.space.codes.steps import STEPS
+from spanlink.space.codes.tiles import NO_LIMIT, PANEL, TILE_ROWS, emit_body, vector_routines
 from spanlink.space.inputs import open_space
 
 STEP_CASES = {

@@ -6,7 +6,7 @@ from reference import assert_exact_tree, assert_real_tree, blobs, distances, pri
 from scipy.cluster.hierarchy import is_valid_linkage
 
 import spanlink
-from spanlink.spanning.algorithms import ALGORITHMS
+from spanlink.algorithms import ALGORITHMS
 
 rng = np.random.default_rng
 

@@ -19,8 +19,8 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse import load_npz
 
 import spanlink
+from spanlink.algorithms import ALGORITHMS
 from spanlink.cli.main import main
-from spanlink.spanning.algorithms import ALGORITHMS
 
 X = blobs(np.random.default_rng(0), 60, 4)
 

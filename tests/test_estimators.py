@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import spanlink
 from spanlink import HDBSCAN, Genie, SingleLinkage
-from spanlink.spanning import insertion
+from spanlink.methods import insertion
 
 seeds = st.integers(0, 10**6)
 ESTIMATORS = [SingleLinkage, HDBSCAN, Genie]

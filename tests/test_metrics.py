@@ -15,9 +15,9 @@ from scipy.cluster.hierarchy import linkage as scipy_linkage
 from sklearn.metrics.pairwise import haversine_distances
 
 import spanlink
-from spanlink.kernels.workers import Workers
+from spanlink.runtime.workers import Workers
 from spanlink.space.inputs import open_space
-from spanlink.space.metrics import ALIASES, find_metric
+from spanlink.space.metrics.names import ALIASES, find_metric
 from spanlink.space.validation import RowError
 
 SEEDS, ROWS, COLUMNS = st.integers(0, 2**32), st.integers(3, 300), st.integers(1, 70)

@@ -10,17 +10,17 @@ from scipy.cluster.hierarchy import linkage
 from scipy.sparse import csr_array
 
 import spanlink
-from spanlink.index.scores import Scorer
-from spanlink.index.searcher import GraphSearchers
-from spanlink.kernels.heaps import Heaps
-from spanlink.kernels.tiles import NO_LIMIT
-from spanlink.kernels.workers import Workers
+from spanlink.methods.run import Run
+from spanlink.paper.hnsw_hssl import graph_merges
+from spanlink.paper.hnsw_kruskal import kruskal_merges
+from spanlink.paper.hnsw_stages import offer_links, open_graph
+from spanlink.paper.hssl import hssl_merges
+from spanlink.paper.scores import Scorer
+from spanlink.paper.searcher import GraphSearchers
+from spanlink.runtime.heaps import Heaps
+from spanlink.runtime.workers import Workers
+from spanlink.space.codes.tiles import NO_LIMIT
 from spanlink.space.inputs import open_space
-from spanlink.spanning.hnsw_hssl import graph_merges
-from spanlink.spanning.hnsw_kruskal import kruskal_merges
-from spanlink.spanning.hnsw_stages import offer_links, open_graph
-from spanlink.spanning.hssl import hssl_merges
-from spanlink.spanning.run import Run
 
 GRAPH_ALGORITHMS = ["hnsw-mst", "hnsw-kruskal", "hnsw-hssl"]
 ALGORITHMS = [*GRAPH_ALGORITHMS, "vptree-hssl"]

@@ -14,7 +14,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import spanlink
-from spanlink.kernels import progress
+from spanlink.runtime import progress
 
 X = np.random.default_rng(0).normal(size=(3000, 20))
 SMALL_FIT = "import spanlink; print(spanlink.fit([[0], [1], [3]]).heights.tolist())"

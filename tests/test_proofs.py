@@ -12,11 +12,11 @@ from scipy.spatial.distance import squareform
 
 import spanlink
 from spanlink.fitted import outcome
-from spanlink.kernels.workers import Workers
+from spanlink.methods import boxes
+from spanlink.methods.run import Run
+from spanlink.methods.verify import verify
+from spanlink.runtime.workers import Workers
 from spanlink.space.inputs import open_space
-from spanlink.spanning import boxes
-from spanlink.spanning.run import Run
-from spanlink.spanning.verify import verify
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.neighbors import kneighbors_graph
 
 import spanlink
-from spanlink.kernels.workers import Workers
+from spanlink.runtime.workers import Workers
 from spanlink.space.inputs import open_space
 
 SEEDS, ROWS, MIN_SAMPLES = st.integers(0, 2**32), st.integers(3, 250), st.sampled_from([1, 1, 3])

@@ -8,12 +8,12 @@ from llvmlite import binding, ir
 from reference import SHAPES, assert_exact_tree, distances
 
 import spanlink
-from spanlink.kernels.compile import kernel
-from spanlink.kernels.processors import I64, PROCESSORS, available
-from spanlink.kernels.tiles import PANEL, TILE_ROWS, emit_body
-from spanlink.kernels.workers import Workers
-from spanlink.space import quantiser
-from spanlink.space.codes import Demand, keys, limit, pack, tile
+from spanlink.runtime.compile import kernel
+from spanlink.runtime.processors import I64, PROCESSORS, available
+from spanlink.runtime.workers import Workers
+from spanlink.space.codes import quantiser
+from spanlink.space.codes.coder import Demand, keys, limit, pack, tile
+from spanlink.space.codes.tiles import PANEL, TILE_ROWS, emit_body
 from spanlink.space.inputs import open_space
 
 

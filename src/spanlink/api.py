@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from spanlink.arguments import real_number, whole_number
+from spanlink.algorithms import find_algorithm
 from spanlink.fitted import outcome
 from spanlink.hierarchy import Hierarchy
-from spanlink.kernels.compile import Array
-from spanlink.kernels.workers import Workers
+from spanlink.methods.precomputed import span_precomputed
+from spanlink.methods.run import Run
+from spanlink.runtime.arguments import real_number, whole_number
+from spanlink.runtime.compile import Array
+from spanlink.runtime.workers import Workers
 from spanlink.space.inputs import open_space, split_options
 from spanlink.space.validation import RowError, as_array
-from spanlink.spanning.algorithms import find_algorithm
-from spanlink.spanning.precomputed import span_precomputed
-from spanlink.spanning.run import Run
 from spanlink.tree.comparison import correlation
 from spanlink.tree.dendrogram import linkage_edges
 

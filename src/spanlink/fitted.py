@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from spanlink.arguments import real_number, whole_number
-from spanlink.kernels.compile import Array
-from spanlink.kernels.workers import Workers
+from spanlink.methods.audit import Audit, audit
+from spanlink.methods.exact import mend
+from spanlink.methods.run import Run
+from spanlink.runtime.arguments import real_number, whole_number
+from spanlink.runtime.compile import Array
+from spanlink.runtime.workers import Workers
 from spanlink.space.inputs import open_space
 from spanlink.space.space import Space
-from spanlink.spanning.audit import Audit, audit
-from spanlink.spanning.exact import mend
-from spanlink.spanning.run import Run
 from spanlink.tree.copies import with_copies
 from spanlink.tree.dendrogram import linkage_matrix
 from spanlink.tree.fold import Edges

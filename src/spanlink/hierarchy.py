@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from spanlink.arguments import real_number, whole_number
 from spanlink.fitted import Fitted
-from spanlink.kernels.compile import Array
+from spanlink.runtime.arguments import real_number, whole_number
+from spanlink.runtime.compile import Array
 from spanlink.tree.condensed import Condensed, condense
 from spanlink.tree.cuts import as_labels, merged_clusters, with_noise_assigned, with_previous_numbers, without_small
 from spanlink.tree.dendrogram import components

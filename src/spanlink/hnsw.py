@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from spanlink.arguments import whole_number
-from spanlink.index.construction import EF_CONSTRUCTION, MAX_DEGREE, build_graph
-from spanlink.index.searcher import EF_SEARCH, GraphSearchers, take
-from spanlink.kernels.buckets import Buckets, buckets, ranges
-from spanlink.kernels.compile import Array
-from spanlink.kernels.sets import singletons
-from spanlink.kernels.workers import Workers, spans
+from spanlink.paper.construction import EF_CONSTRUCTION, MAX_DEGREE, build_graph
+from spanlink.paper.searcher import EF_SEARCH, GraphSearchers, take
+from spanlink.runtime.arguments import whole_number
+from spanlink.runtime.buckets import Buckets, buckets, ranges
+from spanlink.runtime.compile import Array
+from spanlink.runtime.sets import singletons
+from spanlink.runtime.workers import Workers, spans
 from spanlink.space.graph import GraphSpace
 from spanlink.space.inputs import open_space, split_options
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from spanlink.fitted import Fitted
-from spanlink.kernels.buckets import buckets
-from spanlink.kernels.compile import Array
+from spanlink.runtime.buckets import buckets
+from spanlink.runtime.compile import Array
 from spanlink.tree.condensed import Condensed
 from spanlink.tree.cuts import NOISE
 from spanlink.tree.dendrogram import components, merges

@@ -13,10 +13,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from spanlink.arguments import whole_number
 from spanlink.fitted import Fitted
 from spanlink.hierarchy import Hierarchy
-from spanlink.kernels.compile import Array
+from spanlink.runtime.arguments import whole_number
+from spanlink.runtime.compile import Array
 from spanlink.space.validation import MAX_ROWS
 from spanlink.tree.dendrogram import merges
 

@@ -10,6 +10,7 @@ from typing import Any
 import click
 import numpy as np
 
+from spanlink.algorithms import ALGORITHMS, find_algorithm
 from spanlink.api import fit
 from spanlink.cli.flat import CHOICES, Flat, flat_options, result_options, selection_options
 from spanlink.cli.options import (
@@ -35,9 +36,8 @@ from spanlink.cli.scheduler import on_cluster
 from spanlink.cli.summary import data_facts, tree_facts
 from spanlink.hierarchy import Hierarchy
 from spanlink.space.inputs import split_options
-from spanlink.space.metrics import METRICS, find_metric, metric_name
+from spanlink.space.metrics.names import METRICS, find_metric, metric_name
 from spanlink.space.validation import RowError
-from spanlink.spanning.algorithms import ALGORITHMS, find_algorithm
 
 _EXAMPLES = """\b
 Examples:

@@ -13,7 +13,7 @@ from spanlink.cli.output import Table, check_ids, check_table_name, is_stdout, w
 from spanlink.cli.reading.files import extension
 from spanlink.cli.summary import Facts, label_facts, show
 from spanlink.hierarchy import Hierarchy
-from spanlink.kernels.compile import Array
+from spanlink.runtime.compile import Array
 
 CHOICES = "--n-clusters, --distance, --similarity, --hdbscan or --genie"
 CUTS = ("n_clusters", "distance", "similarity")

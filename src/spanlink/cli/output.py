@@ -17,7 +17,7 @@ import click
 import numpy as np
 
 from spanlink.cli.reading.files import NOT_TEXT, PARQUET, extension, is_tree
-from spanlink.kernels.compile import Array
+from spanlink.runtime.compile import Array
 from spanlink.storage import replacing
 
 Table = dict[str, Array]

@@ -9,7 +9,7 @@ from typing import Any
 import click
 import numpy as np
 
-from spanlink.kernels.compile import Array
+from spanlink.runtime.compile import Array
 
 _CHUNK = "32MiB"
 

@@ -9,7 +9,7 @@ from spanlink.cli.output import echo_json
 from spanlink.cli.reading.names import listed
 from spanlink.cli.reading.request import Data
 from spanlink.hierarchy import Hierarchy
-from spanlink.kernels.compile import Array
+from spanlink.runtime.compile import Array
 
 Facts = dict[str, Any]
 

@@ -8,12 +8,12 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from spanlink.api import fit
-from spanlink.arguments import whole_number
 from spanlink.estimators.rows import FittedRows, check_distances, closest_of_distances
 from spanlink.hierarchy import Hierarchy
-from spanlink.kernels.compile import Array
+from spanlink.runtime.arguments import whole_number
+from spanlink.runtime.compile import Array
 from spanlink.space.inputs import split_options
-from spanlink.space.metrics import ON_CATEGORIES, metric_name
+from spanlink.space.metrics.names import ON_CATEGORIES, metric_name
 from spanlink.space.validation import as_rows
 from spanlink.tree.cuts import NOISE
 

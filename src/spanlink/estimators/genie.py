@@ -2,8 +2,8 @@
 
 from typing import Any, Self
 
-from spanlink.arguments import real_number
 from spanlink.estimators.base import TreeClusterer, within_rows
+from spanlink.runtime.arguments import real_number
 
 
 class Genie(TreeClusterer):

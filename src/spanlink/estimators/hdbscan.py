@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from spanlink.arguments import real_number, whole_number
 from spanlink.estimators.base import TreeClusterer, clusters_below, within_rows
 from spanlink.estimators.rows import FittedRows
-from spanlink.kernels.buckets import buckets
-from spanlink.kernels.compile import Array
-from spanlink.kernels.workers import Workers, spans
+from spanlink.runtime.arguments import real_number, whole_number
+from spanlink.runtime.buckets import buckets
+from spanlink.runtime.compile import Array
+from spanlink.runtime.workers import Workers, spans
 from spanlink.tree.cuts import NOISE
 from spanlink.tree.selection import Selection, details
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from spanlink.index.closest import Closest, ClosestIndex
-from spanlink.kernels.compile import Array
-from spanlink.kernels.workers import Workers
+from spanlink.runtime.compile import Array
+from spanlink.runtime.workers import Workers
+from spanlink.search.closest import Closest, ClosestIndex
 from spanlink.space.duplicates import checksum
 from spanlink.space.inputs import open_space
-from spanlink.space.metrics import ON_CATEGORIES
+from spanlink.space.metrics.names import ON_CATEGORIES
 from spanlink.space.space import Space
 from spanlink.space.validation import block_rows
 

@@ -11,16 +11,16 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_memory
 
 from spanlink.api import fit
-from spanlink.arguments import real_number
 from spanlink.estimators.base import TreeClusterer, clusters_below, within_rows
 from spanlink.fitted import outcome
 from spanlink.hierarchy import Hierarchy
-from spanlink.kernels.compile import Array
-from spanlink.kernels.workers import Workers
+from spanlink.methods.insertion import insert
+from spanlink.methods.run import Run
+from spanlink.runtime.arguments import real_number
+from spanlink.runtime.compile import Array
+from spanlink.runtime.workers import Workers
 from spanlink.space.inputs import open_space
 from spanlink.space.space import Space
-from spanlink.spanning.insertion import insert
-from spanlink.spanning.run import Run
 from spanlink.tree.dendrogram import merges
 from spanlink.tree.fold import Edges
 

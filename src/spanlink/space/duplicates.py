@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, device, kernel
-from spanlink.kernels.workers import Workers
+from spanlink.runtime.compile import Array, jitable, kernel
+from spanlink.runtime.workers import Workers
 
 # The multipliers of the SplitMix64 generator. Saved trees hold a checksum of these hashes, so they may never change.
 _GOLDEN, _FIRST, _SECOND = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
@@ -15,7 +15,7 @@ _SIGN, _INFINITY = np.array([2**63, 0x7FF << 52], np.uint64)
 _NOTHING, _SHIFT = np.array([0, 31], np.uint64)
 
 
-@device
+@jitable
 def _mix(value: Any, column: int) -> Any:
     value += np.uint64(column + 1) * _GOLDEN
     value = (value ^ (value >> _SHIFT)) * _FIRST

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from spanlink.kernels.workers import Workers
+from spanlink.runtime.workers import Workers
 from spanlink.space.graph import GraphSpace
 from spanlink.space.matrix import MatrixSpace
-from spanlink.space.metrics import METRIC_OPTIONS, PRECOMPUTED, find_metric
+from spanlink.space.metrics.names import METRIC_OPTIONS, PRECOMPUTED, find_metric
 from spanlink.space.space import Space
 from spanlink.space.sparse import SparseSpace
 from spanlink.space.validation import is_sparse

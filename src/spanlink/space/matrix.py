@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, routine
-from spanlink.kernels.memory import pointer
-from spanlink.kernels.workers import Workers, spans
+from spanlink.runtime.compile import Array, routine
+from spanlink.runtime.memory import pointer
+from spanlink.runtime.workers import Workers, spans
 from spanlink.space.duplicates import hash_rows
 from spanlink.space.rows import DISTANCE_SIGNATURE, layout, row_view
 from spanlink.space.space import Space

@@ -6,11 +6,11 @@ from typing import Any
 import dask.array
 import numpy as np
 
-from spanlink.kernels.buckets import buckets
-from spanlink.kernels.compile import Array
-from spanlink.kernels.workers import Workers, spans
-from spanlink.space.codes import Codes
-from spanlink.space.metrics import ON_CATEGORIES, find_metric
+from spanlink.runtime.buckets import buckets
+from spanlink.runtime.compile import Array
+from spanlink.runtime.workers import Workers, spans
+from spanlink.space.codes.coder import Codes
+from spanlink.space.metrics.names import ON_CATEGORIES, find_metric
 from spanlink.space.space import Space
 from spanlink.space.validation import RowError, check_shape, is_sparse
 

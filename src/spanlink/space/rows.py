@@ -15,9 +15,9 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import make_attribute_wrapper, models, overload, register_model
 
-from spanlink.kernels.compile import Array, device, routine
-from spanlink.kernels.memory import call, intrinsic, pointer, prefetch
-from spanlink.kernels.processors import I64
+from spanlink.runtime.compile import Array, jitable, routine
+from spanlink.runtime.memory import call, intrinsic, pointer, prefetch
+from spanlink.runtime.processors import I64
 
 Row = Any
 
@@ -133,7 +133,7 @@ def _length(row: Any) -> Any:
     return width if isinstance(row, _RowType) else None
 
 
-@device
+@jitable
 def locate(rows: Any, point: int) -> Any:
     """The members of a point's ``row_view``."""
     row = pointer(rows.source, np.int32)[point]
@@ -150,7 +150,7 @@ def distance_routine(metric: Callable[[Row, Row], float], first_layout: str, sec
     return routine(between, DISTANCE_SIGNATURE, uses=(metric.__module__,))
 
 
-@device
+@jitable
 def distance(first: Any, i: int, second: Any, j: int) -> float:
     """The true distance between points of one ROWS record, or of two of which one adopted the other.
 
@@ -169,13 +169,13 @@ def distance(first: Any, i: int, second: Any, j: int) -> float:
     return length
 
 
-@device
+@jitable
 def prefetch_point(rows: Any, point: int) -> None:
     start = rows.data + pointer(rows.source, np.int32)[point] * rows.row_stride
     prefetch(start, min(rows.row_bytes, _PREFETCH_BYTES))
 
 
-@device
+@jitable
 def measure(first: Any, second: Any, ends: Array, begin: int, end: int, lengths: Array) -> None:
     """Fill ``lengths[begin:end]`` with the true distances of those pairs of points."""
     ahead = 1 + min(7, 2 * _PREFETCH_BYTES // (first.row_bytes + 1))

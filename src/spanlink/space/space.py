@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, kernel
-from spanlink.kernels.memory import record
-from spanlink.kernels.workers import Workers
-from spanlink.space.codes import Codes, Demand
-from spanlink.space.definition import Metric
+from spanlink.runtime.compile import Array, kernel
+from spanlink.runtime.memory import record
+from spanlink.runtime.workers import Workers
+from spanlink.space.codes.coder import Codes, Demand
 from spanlink.space.duplicates import checksum, first_copies, hash_rows
-from spanlink.space.functions import FUNCTION, function_routine
-from spanlink.space.metrics import find_metric
+from spanlink.space.metrics.definition import Metric
+from spanlink.space.metrics.functions import FUNCTION, function_routine
+from spanlink.space.metrics.names import find_metric
 from spanlink.space.rows import ROWS, distance_routine, layout, measure
 from spanlink.space.validation import RowError, block_rows, check_width, is_sparse, refuse_non_finite
 

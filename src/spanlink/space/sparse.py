@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from spanlink.kernels.buckets import ranges
-from spanlink.kernels.compile import Array, device, routine
-from spanlink.kernels.memory import pointer
-from spanlink.kernels.workers import Workers
+from spanlink.runtime.buckets import ranges
+from spanlink.runtime.compile import Array, jitable, routine
+from spanlink.runtime.memory import pointer
+from spanlink.runtime.workers import Workers
+from spanlink.space.codes.sparse import SparseCoder
 from spanlink.space.duplicates import hash_sparse_rows
-from spanlink.space.euclidean import NEAR_ANGLE, SAFE_SUM, half_chord, refuse_directionless
+from spanlink.space.metrics.euclidean import NEAR_ANGLE, SAFE_SUM, half_chord, refuse_directionless
 from spanlink.space.rows import DISTANCE_SIGNATURE
 from spanlink.space.space import Space
-from spanlink.space.sparse_codes import SparseCoder
 from spanlink.space.validation import as_csr, check_width, non_finite_error
 
 
@@ -65,13 +65,13 @@ class SparseSpace(Space):
         return same
 
 
-@device
+@jitable
 def _stretch(rows: Any, point: int) -> tuple[int, int, float]:
     row, starts = pointer(rows.source, np.int32)[point], pointer(rows.starts, np.int64)
     return starts[row], starts[row + 1], pointer(rows.facts, np.float64)[row]
 
 
-@device
+@jitable
 def _merge(first: Any, i: int, second: Any, j: int, scale: float) -> tuple[float, float]:
     """The product of two rows, and their squared distance times a scale, once each is divided by its fact."""
     (p, p_end, a_length), (q, q_end, b_length) = _stretch(first, i), _stretch(second, j)

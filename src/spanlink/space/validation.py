@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from spanlink.kernels.compile import Array
-from spanlink.kernels.workers import spans
+from spanlink.runtime.compile import Array
+from spanlink.runtime.workers import spans
 
 MAX_ROWS = 2**31 - 1  # rows are numbered in 32 bits
 MAX_COLUMNS = 2**24  # the squared distance of two code rows must fit in 32 bits

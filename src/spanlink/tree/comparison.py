@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, device, kernel, wide
+from spanlink.runtime.compile import Array, as_int64, jitable, kernel
 from spanlink.tree.dendrogram import leaf_order, merges
 from spanlink.tree.fold import Edges
 
@@ -62,7 +62,7 @@ def _standardised(tree: Edges, size: int) -> Edges:
     return Edges(tree.ends, heights / math.sqrt(np.average(heights**2, weights=pairs)))
 
 
-@device
+@jitable
 def _add(sums: Array, position: int, value: float) -> None:
     position += 1
     while position < len(sums):
@@ -70,7 +70,7 @@ def _add(sums: Array, position: int, value: float) -> None:
         position += position & -position
 
 
-@device
+@jitable
 def _before(sums: Array, position: int) -> float:
     total = 0.0
     while position > 0:
@@ -85,22 +85,22 @@ def _sum_of_products(a_gaps: Array, in_b: Array, b_gaps: Array, b_previous: Arra
     counts, steps = trees[0], trees[1]
     total = 0.0
     for passed in range(1, len(a_gaps)):
-        end = wide(in_b[passed - 1])
+        end = as_int64(in_b[passed - 1])
         _add(counts, end, 1.0)
         while end > 0:
-            _add(steps, wide(b_previous[end]), b_gaps[end])
+            _add(steps, as_int64(b_previous[end]), b_gaps[end])
             _add(steps, end, -b_gaps[end])
-            end = wide(b_previous[end])
+            end = as_int64(b_previous[end])
 
         # Visit each leaf that has a stretch ending here: its a to all the passed leaves rises by this gap's excess.
         leaf, below = passed, 0.0
         while True:
-            end = wide(in_b[leaf])
+            end = as_int64(in_b[leaf])
             distances, later = _before(steps, end + 1), _before(counts, end)
             while end > 0:
-                earlier = _before(counts, wide(b_previous[end]))
+                earlier = _before(counts, as_int64(b_previous[end]))
                 distances += b_gaps[end] * (later - earlier)
-                end, later = wide(b_previous[end]), earlier
+                end, later = as_int64(b_previous[end]), earlier
             total += (a_gaps[passed] - below) * distances
             leaf += 1
             if leaf == len(a_gaps) or a_gaps[leaf] >= a_gaps[passed]:

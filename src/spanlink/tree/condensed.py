@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, kernel
+from spanlink.runtime.compile import Array, kernel
 from spanlink.tree.dendrogram import components, merges
 from spanlink.tree.fold import Edges
 

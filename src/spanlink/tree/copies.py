@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from spanlink.kernels.buckets import buckets
-from spanlink.kernels.compile import Array
+from spanlink.runtime.buckets import buckets
+from spanlink.runtime.compile import Array
 from spanlink.tree.fold import Edges, Forest
 
 

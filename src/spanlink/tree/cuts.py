@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, kernel, wide
-from spanlink.kernels.sets import find, singletons, unite
+from spanlink.runtime.compile import Array, as_int64, kernel
+from spanlink.runtime.sets import find, singletons, unite
 
 NOISE = -1
 
@@ -85,7 +85,7 @@ def _number(groups: Array, numbers: Array, labels: Array) -> None:
 @kernel
 def _spread(ends: Array, parents: Array, labels: Array) -> None:
     for edge in range(len(ends)):
-        first, second = find(parents, wide(ends[edge, 0])), find(parents, wide(ends[edge, 1]))
+        first, second = find(parents, as_int64(ends[edge, 0])), find(parents, as_int64(ends[edge, 1]))
         if labels[first] == NOISE or labels[second] == NOISE:
             label = max(labels[first], labels[second])
             labels[unite(parents, first, second)] = label

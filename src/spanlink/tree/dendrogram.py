@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, kernel, wide
-from spanlink.kernels.sets import AHEAD, expect, find, singletons, unite
+from spanlink.runtime.compile import Array, as_int64, kernel
+from spanlink.runtime.sets import AHEAD, find, prefetch_ends, singletons, unite
 from spanlink.tree.fold import Edges
 
 
@@ -133,8 +133,8 @@ def components(ends: Array, size: int) -> Array:
 @kernel
 def _merge(ends: Array, parents: Array, nodes: Array, children: Array, sizes: Array) -> bool:
     for edge in range(len(ends)):
-        expect(parents, ends, min(edge + AHEAD, len(ends) - 1))
-        first, second = find(parents, wide(ends[edge, 0])), find(parents, wide(ends[edge, 1]))
+        prefetch_ends(parents, ends, min(edge + AHEAD, len(ends) - 1))
+        first, second = find(parents, as_int64(ends[edge, 0])), find(parents, as_int64(ends[edge, 1]))
         if first == second:
             return False
         # A root of size 1 is its own node, which spares most of the reads of ``nodes``.
@@ -172,8 +172,8 @@ def _place(children: Array, sizes: Array, heights: Array, starts: Array, leaves:
 @kernel
 def _label(ends: Array, parents: Array, labels: Array) -> None:
     for edge in range(len(ends)):
-        expect(parents, ends, min(edge + AHEAD, len(ends) - 1))
-        first, second = find(parents, wide(ends[edge, 0])), find(parents, wide(ends[edge, 1]))
+        prefetch_ends(parents, ends, min(edge + AHEAD, len(ends) - 1))
+        first, second = find(parents, as_int64(ends[edge, 0])), find(parents, as_int64(ends[edge, 1]))
         if first != second:
             unite(parents, first, second)
     count = 0

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, device, kernel, wide
-from spanlink.kernels.memory import address, prefetch_line
-from spanlink.kernels.sets import AHEAD, expect, find, singletons, unite
+from spanlink.runtime.compile import Array, as_int64, jitable, kernel
+from spanlink.runtime.memory import address, prefetch_line
+from spanlink.runtime.sets import AHEAD, find, prefetch_ends, singletons, unite
 
 _LEAST_BUFFER = 2**20  # edges
 
@@ -101,16 +101,16 @@ def _kruskal(ends: Array, weights: Array, order: Array, low: int, parents: Array
             if stop + 2 * AHEAD < len(order):
                 prefetch_line(address(ends) + 8 * (order[stop + 2 * AHEAD] & low))
                 prefetch_line(address(weights) + 8 * (order[stop + 2 * AHEAD] & low))
-                expect(parents, ends, order[stop + AHEAD] & low)
+                prefetch_ends(parents, ends, order[stop + AHEAD] & low)
             stop += 1
-            if find(parents, wide(ends[edge, 0])) != find(parents, wide(ends[edge, 1])):
+            if find(parents, as_int64(ends[edge, 0])) != find(parents, as_int64(ends[edge, 1])):
                 order[useful] = edge
                 useful += 1
         if useful - start > 1:
             _sort_run(ends, weights, order, start, useful)
         for position in range(start, useful):
             edge = order[position]
-            first, second = find(parents, wide(ends[edge, 0])), find(parents, wide(ends[edge, 1]))
+            first, second = find(parents, as_int64(ends[edge, 0])), find(parents, as_int64(ends[edge, 1]))
             if first != second:
                 unite(parents, first, second)
                 order[kept] = edge
@@ -118,7 +118,7 @@ def _kruskal(ends: Array, weights: Array, order: Array, low: int, parents: Array
     return kept
 
 
-@device
+@jitable
 def _sort_run(ends: Array, weights: Array, order: Array, start: int, stop: int) -> None:
     """Shell's sort, with gaps that shrink by 2.25. Most runs are tiny; with tied weights a run can be everything."""
     gap = stop - start
@@ -126,12 +126,12 @@ def _sort_run(ends: Array, weights: Array, order: Array, start: int, stop: int) 
         gap = max(1, gap * 4 // 9)
         for position in range(start + gap, stop):
             edge = order[position]
-            weight, pair = weights[edge], (wide(ends[edge, 0]) << 32) + ends[edge, 1]
+            weight, pair = weights[edge], (as_int64(ends[edge, 0]) << 32) + ends[edge, 1]
             while position - gap >= start:
                 other = order[position - gap]
                 if weights[other] < weight:
                     break
-                if weights[other] == weight and (wide(ends[other, 0]) << 32) + ends[other, 1] <= pair:
+                if weights[other] == weight and (as_int64(ends[other, 0]) << 32) + ends[other, 1] <= pair:
                     break
                 order[position] = other
                 position -= gap

@@ -10,8 +10,8 @@ smallest cluster has s rows, one pass over the at most n / s unused edges serves
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, device, kernel, wide
-from spanlink.kernels.sets import find, singletons, unite
+from spanlink.runtime.compile import Array, as_int64, jitable, kernel
+from spanlink.runtime.sets import find, singletons, unite
 from spanlink.tree.dendrogram import components
 from spanlink.tree.fold import Edges
 
@@ -30,7 +30,7 @@ def genie(edges: Edges, size: int, n_clusters: int, gini_threshold: float) -> Ar
     return components(taken, size)
 
 
-@device
+@jitable
 def _shift(at_least: Array, start: int, count: int, step: int) -> int:
     """Add a step of 1 or -1 to the counts after ``start``, and return the change in m."""
     change = 0
@@ -40,9 +40,9 @@ def _shift(at_least: Array, start: int, count: int, step: int) -> int:
     return change
 
 
-@device
+@jitable
 def _smaller_size(ends: Array, edge: int, parents: Array) -> int:
-    return -max(parents[find(parents, wide(ends[edge, 0]))], parents[find(parents, wide(ends[edge, 1]))])
+    return -max(parents[find(parents, as_int64(ends[edge, 0]))], parents[find(parents, as_int64(ends[edge, 1]))])
 
 
 @kernel
@@ -72,11 +72,11 @@ def _merge(
                 forced += 1
             edge = forced
 
-        first, second = find(parents, wide(ends[edge, 0])), find(parents, wide(ends[edge, 1]))
+        first, second = find(parents, as_int64(ends[edge, 0])), find(parents, as_int64(ends[edge, 1]))
         taken[step, 0], taken[step, 1], ends[edge, 0] = first, second, -1
-        less, more = wide(-max(parents[first], parents[second])), wide(-min(parents[first], parents[second]))
+        less, more = as_int64(-max(parents[first], parents[second])), as_int64(-min(parents[first], parents[second]))
         unite(parents, first, second)
-        smaller_sum += _shift(at_least, wide(0), less, wide(-1)) + _shift(at_least, more, less, wide(1))
+        smaller_sum += _shift(at_least, as_int64(0), less, as_int64(-1)) + _shift(at_least, more, less, as_int64(1))
         if less + more == whole[first]:
-            smaller_sum += _shift(at_least, wide(0), less + more, wide(-1))
+            smaller_sum += _shift(at_least, as_int64(0), less + more, as_int64(-1))
             rows -= less + more

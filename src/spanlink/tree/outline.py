@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, kernel
+from spanlink.runtime.compile import Array, kernel
 from spanlink.tree.condensed import joined
 from spanlink.tree.dendrogram import merges
 from spanlink.tree.fold import Edges

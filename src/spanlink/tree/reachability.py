@@ -7,8 +7,8 @@ offered again whenever either end's list changes.
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, device, kernel, wide
-from spanlink.kernels.workers import spans
+from spanlink.runtime.compile import Array, as_int64, jitable, kernel
+from spanlink.runtime.workers import spans
 from spanlink.tree.fold import Edges, Forest, spanning_edges
 
 
@@ -100,7 +100,7 @@ def _learn(
                 distances[point, slot] = distances[point, slot - 1]
                 slot -= 1
             neighbours[point, slot], distances[point, slot], changed[point] = other, length, True
-            rows, slot = wide(counts[point]), 0
+            rows, slot = as_int64(counts[point]), 0
             while rows < min_samples and slot <= last and neighbours[point, slot] >= 0:
                 rows += counts[neighbours[point, slot]]
                 slot += 1
@@ -112,7 +112,7 @@ def _learn(
     return rest
 
 
-@device
+@jitable
 def _is_among(neighbours: Array, point: int, other: int) -> bool:
     found = False
     for slot in range(neighbours.shape[1]):

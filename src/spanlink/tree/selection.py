@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanlink.arguments import real_number, whole_number
-from spanlink.kernels.compile import Array, kernel
+from spanlink.runtime.arguments import real_number, whole_number
+from spanlink.runtime.compile import Array, kernel
 from spanlink.tree.condensed import Condensed
 from spanlink.tree.cuts import NOISE, by_first_row
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spanlink.kernels.compile import Array, kernel
+from spanlink.runtime.compile import Array, kernel
 from spanlink.tree.cuts import NOISE
 from spanlink.tree.dendrogram import components
 from spanlink.tree.fold import Edges

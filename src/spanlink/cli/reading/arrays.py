@@ -9,7 +9,7 @@ import numpy as np
 
 from spanlink.cli.reading.names import find_column, is_id_name, listed, matching
 from spanlink.cli.reading.request import BadFile, Data, Request
-from spanlink.kernels.compile import Array
+from spanlink.runtime.compile import Array
 
 Shapes = dict[str, tuple[int, ...]]
 

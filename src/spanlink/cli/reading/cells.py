@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from spanlink.cli.reading.request import Request
 from spanlink.cli.reading.sample import is_blank, is_plain_number
-from spanlink.kernels.compile import Array
-from spanlink.space.categories import MISSING, allele
+from spanlink.runtime.compile import Array
+from spanlink.space.metrics.categories import MISSING, allele
 
 
 class BadCell(Exception):

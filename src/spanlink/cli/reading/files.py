@@ -14,7 +14,7 @@ import numpy as np
 
 from spanlink.cli.reading.arrays import read_hdf5, read_npy, read_npz
 from spanlink.cli.reading.request import BadFile, Data, Request
-from spanlink.kernels.compile import Array
+from spanlink.runtime.compile import Array
 
 _ARRAYS = {".npy": read_npy, ".npz": read_npz, ".h5": read_hdf5, ".hdf5": read_hdf5, ".hdf": read_hdf5}
 PARQUET = (".parquet", ".pq")

@@ -14,7 +14,7 @@ from spanlink.cli.reading.files import PARQUET, blaming, rereadable
 from spanlink.cli.reading.layout import DELIMITERS, NotText, ragged, records
 from spanlink.cli.reading.names import is_total_name, listed
 from spanlink.cli.reading.request import BadFile
-from spanlink.kernels.compile import Array
+from spanlink.runtime.compile import Array
 
 _TITLE_LINES = 30  # at most
 _LARGEST_LABEL = 2**53  # a spreadsheet keeps every whole number up to here

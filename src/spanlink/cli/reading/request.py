@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from spanlink.space.metrics import ON_CATEGORIES
+from spanlink.space.metrics.names import ON_CATEGORIES
 
 
 class BadFile(Exception):

@@ -9,8 +9,8 @@ from spanlink.cli.reading.cells import BadCell, Categories, as_text, numbers, un
 from spanlink.cli.reading.request import BadFile, Data, Request
 from spanlink.cli.reading.roles import Roles
 from spanlink.cli.reading.sample import Column
-from spanlink.kernels.compile import Array
-from spanlink.kernels.workers import Workers
+from spanlink.runtime.compile import Array
+from spanlink.runtime.workers import Workers
 
 
 def gather(

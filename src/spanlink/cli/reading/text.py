@@ -17,7 +17,7 @@ from spanlink.cli.reading.names import is_total_name
 from spanlink.cli.reading.request import BadFile, Data, Request
 from spanlink.cli.reading.roles import assign_roles
 from spanlink.cli.reading.table import gather
-from spanlink.kernels.compile import Array
+from spanlink.runtime.compile import Array
 
 _PIECE_BYTES = 2**21
 _PIECE_LINES = 512  # at least, or the work for each column would outweigh that for its cells

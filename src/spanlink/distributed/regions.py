@@ -1,0 +1,101 @@
+"""The draft on Dask: cells are packed into overlapping regions of about a block each, and each is drafted locally."""
+
+from typing import Any
+
+import numpy as np
+
+from spanlink.distributed.folding import Found, fold_tasks
+from spanlink.methods.boruvka import boruvka
+from spanlink.methods.draft.neighbours import Depth, draft
+from spanlink.methods.run import Run
+from spanlink.runtime.buckets import buckets
+from spanlink.runtime.compile import Array
+from spanlink.runtime.workers import Workers, spans
+from spanlink.search.cells import Cells, cell_size
+from spanlink.space.codes.coder import Demand
+from spanlink.space.remote import RemoteSpace, block_space, shared, task
+from spanlink.space.space import Space
+
+_NEAR_CELLS, _CENTRE_VISITS = 4, 32
+_NEARLY = 1.5  # a row also joins the region of a cell whose key is within this factor of its own cell's
+
+
+def draft_regions(run: Run, space: RemoteSpace, depth: Depth) -> None:
+    count, size = len(space), max(space.block_rows, 4 * run.min_samples)
+    regions = [np.arange(count, dtype=np.int32)] if count <= size else _regions(run, space, size)
+    # The last region takes a row of each other one, which makes the draft a single tree.
+    sample = run.rng.choice(count, min(count // 64, size), replace=False)
+    regions.append(np.union1d(sample, [points[0] for points in regions]).astype(np.int32))
+    counts, seeds = space.counts, run.rng.integers(2**63, size=len(regions))
+    settings = shared((space.definition, run.min_samples, run.demand, depth._replace(repairs=False)))
+    blocks = zip(space.gather(regions), regions, seeds, strict=True)
+    fold_tasks(
+        run, space, [task(_draft, rows, points, counts[points], settings, seed) for rows, points, seed in blocks]
+    )
+
+
+def _regions(run: Run, space: RemoteSpace, size: int) -> list[Array]:
+    count = len(space)
+    cells = min(max(count // cell_size(count), 8 * count // size), size, count)
+    (rows,) = space.gather([np.sort(run.rng.choice(count, cells, replace=False))])
+    centres = task(_lined_up, rows, space.definition)
+    chunks = space.gather([np.arange(part.start, part.stop) for part in spans(count, space.block_rows)])
+    routes = np.concatenate(space.compute(task(_route, rows, centres, space.definition) for rows in chunks))
+
+    # Regions are equal shares of the line of cells, so a crowded cell is split among several.
+    line = buckets(routes[:, 0], cells)
+    parts = np.array_split(line.items, -(-count // size))
+    home = np.empty(count, np.int32)
+    for number, points in enumerate(parts):
+        home[points] = number
+    region_of_cell = np.append(home[line.items[np.minimum(line.starts[:-1], count - 1)]], -1)
+    guest = np.full(count, -1, np.int32)
+    for cell in routes.T[:0:-1]:
+        region = region_of_cell[cell]
+        guest = np.where((region >= 0) & (region != home), region, guest)
+    guests = buckets(guest, len(parts))
+    return [
+        np.union1d(points, guests.items[guests.starts[number] : guests.starts[number + 1]][:size])
+        for number, points in enumerate(parts)
+    ]
+
+
+def _lined_up(rows: Array, definition: Any) -> Array:
+    """The rows in an order that keeps near ones together: halved again and again between two far rows."""
+    with Workers(1) as workers:
+        space, order = block_space(rows, definition, workers), np.arange(len(rows))
+        waiting = [order]
+        while waiting:
+            part = waiting.pop()
+            if len(part) > max(2, len(rows) // 1024):
+                one_end = _distances(space, part, part[_distances(space, part, part[0], workers).argmax()], workers)
+                part[:] = part[np.argsort(one_end - _distances(space, part, part[one_end.argmax()], workers))]
+                waiting += np.array_split(part, 2)
+        return rows[order]
+
+
+def _distances(space: Space, points: Array, origin: int, workers: Workers) -> Array:
+    return space.distances(np.column_stack([points, np.full(len(points), origin)]), workers).clip(max=1e308)
+
+
+def _route(rows: Array, centres: Array, definition: Any) -> Array:
+    """Each row's nearest centres, or -1 for one that is not nearly as near as the first."""
+    with Workers(1) as workers:
+        # One space holds both, as a block may be all that the codes' range is fitted to.
+        space, rng = block_space(np.concatenate([centres, rows]), definition, workers), np.random.default_rng(0)
+        codes = space.encode(rng, workers, Demand(pairs_per_row=0))
+        cells = Cells(codes.take(np.arange(len(centres))), _CENTRE_VISITS, rng, workers)
+        nearest = cells.nearest(codes.take(np.arange(len(centres), len(codes))), _NEAR_CELLS)
+        return np.where(nearest.keys <= _NEARLY * np.maximum(nearest.keys[:, :1], 0), nearest.rows, -1)
+
+
+def _draft(rows: Array, points: Array, counts: Array, settings: Any, seed: int) -> Found:
+    definition, min_samples, demand, depth = settings
+    with Workers(1) as workers:
+        run = Run(
+            block_space(rows, definition, workers), workers, min(min_samples, int(counts.sum())), seed, counts=counts
+        )
+        run.demand = demand
+        if not boruvka(run):
+            draft(run, run.encode(), depth)
+        return Found.of(run.forest, points, counts)

@@ -1,1 +1,0 @@
-"""Compilation, vector tiles, small data structures and threads. Nothing here knows of clustering."""

@@ -1,0 +1,1 @@
+"""The exact and approximate ways to a tree, and the checks of one."""

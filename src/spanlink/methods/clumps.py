@@ -1,0 +1,46 @@
+"""Clumps: clusters too fine for the codes that span all the data. They get codes of their own."""
+
+import numpy as np
+
+from spanlink.runtime.compile import Array
+from spanlink.space.codes.coder import Codes
+from spanlink.tree.dendrogram import LeafOrder
+
+LEAST_CLUMP = 512  # below this, all of a clump's true distances cost less than fitting codes
+_SAMPLE = 128
+_GAIN = 3  # new codes must be at least this much finer
+_LEVELS, _SLICES = 4, 8
+
+
+def find_clumps(codes: Codes, order: LeafOrder) -> list[tuple[int, int]]:
+    """Disjoint stretches of a leaf order of code rows, each one cluster, that are both blurred and compact."""
+    clumps: list[tuple[int, int]] = []
+    waiting = [(0, len(order.leaves))] if codes.coder.blur and len(order.leaves) >= LEAST_CLUMP else []
+    for level in range(_LEVELS):
+        # A blurred cluster that is not compact, such as a long chain, may still hold clumps lower down.
+        clusters = [
+            run for start, stop in waiting for run in _runs(order.gaps, start, stop, codes.coder.blur / 4**level)
+        ]
+        waiting = []
+        for start, stop in clusters:
+            sample = codes.bytes[order.leaves[start : stop : (stop - start) // _SAMPLE]].astype(np.int16)
+            is_compact = _GAIN * np.ptp(sample, axis=0).max() <= codes.coder.span
+            (clumps if is_compact else waiting).append((start, stop))
+    return sorted(clumps)
+
+
+def blurred_sets(codes: Codes, order: LeafOrder) -> list[Array]:
+    """Disjoint sets of code rows that a draft should go over again: the clumps, and slices of badly blurred chains."""
+    count, clumps, slices = len(order.leaves), find_clumps(codes, order), []
+    for start, stop in _runs(order.gaps, 0, count, codes.coder.blur):
+        if (start, stop) not in clumps and np.median(order.gaps[start + 1 : stop]) < codes.coder.blur / _SLICES:
+            clumps = [clump for clump in clumps if not start <= clump[0] < stop]
+            rows = order.leaves[start:stop]
+            widest = codes.bytes[rows[:: len(rows) // _SAMPLE]].std(axis=0).argmax()
+            slices += np.array_split(rows[np.argsort(codes.bytes[rows, widest], kind="stable")], _SLICES)
+    return slices + [order.leaves[start:stop] for start, stop in clumps if stop - start < count]
+
+
+def _runs(gaps: Array, start: int, stop: int, height: float) -> list[tuple[int, int]]:
+    bounds = np.concatenate([[start], start + 1 + np.flatnonzero(gaps[start + 1 : stop] >= height), [stop]])
+    return [(int(bounds[run]), int(bounds[run + 1])) for run in np.flatnonzero(np.diff(bounds) >= LEAST_CLUMP)]

@@ -1,0 +1,1 @@
+"""The indexes and algorithms of Okkels et al. (SISAP 2025)."""

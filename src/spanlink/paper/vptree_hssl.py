@@ -1,0 +1,34 @@
+"""VPTree-HSSL, the exact baseline of Okkels et al. (section 2.2): Schubert's heap of searchers over a VP-tree.
+
+Each searcher yields in ascending order, so the heap does too, and the merges are Kruskal's on the complete graph.
+"""
+
+import math
+
+import numpy as np
+
+from spanlink.methods.run import Run
+from spanlink.paper.hssl import hssl_merges
+from spanlink.paper.vptree import TreeSearchers, plant
+
+_HELD = 16  # neighbours that a searcher finds at a time
+
+
+def vptree_hssl(run: Run) -> float:
+    space, workers, size = run.space, run.workers, run.forest.size
+    if not space.metric.triangle:
+        raise ValueError(
+            f'"vptree-hssl" needs the triangle inequality, which the metric {space.metric.name!r} does not promise; '
+            'use algorithm="exact"'
+        )
+    if size == 1:
+        return 0.0
+    tree, _codes = plant(space, run.encode(), run.rng, workers)
+    if run.min_samples > 1:
+        count = min(run.min_samples, size) - 1
+        nearest = TreeSearchers.start(tree, count, np.zeros(size), math.inf, workers).neighbours
+        for neighbours in nearest.T:
+            run.offer(np.column_stack([np.arange(size, dtype=np.int32), neighbours]))
+    searchers = TreeSearchers.start(tree, _HELD, run.forest.cores, float(run.demand.ceiling), workers)
+    run.offer(hssl_merges(searchers, size, workers))
+    return 0.0

@@ -1,0 +1,1 @@
+"""Compiling, memory, threads and small data structures. Nothing here knows about clustering."""

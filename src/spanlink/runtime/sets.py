@@ -1,0 +1,41 @@
+"""Union-find in one array: an item's parent, or minus the size of its set if it is a root."""
+
+import numpy as np
+
+from spanlink.runtime.compile import Array, jitable
+from spanlink.runtime.memory import address, prefetch_line
+
+AHEAD = 16  # edges
+
+
+def singletons(count: int) -> Array:
+    return np.full(count, -1, np.int32)
+
+
+@jitable
+def find(parents: Array, item: int) -> int:
+    """The root of an item's set. Halves the path on the way."""
+    while parents[item] >= 0:
+        parent = parents[item]
+        if parents[parent] < 0:
+            return parent
+        parents[item] = parents[parent]
+        item = parents[item]
+    return item
+
+
+@jitable
+def prefetch_ends(parents: Array, ends: Array, edge: int) -> None:
+    """Start fetching the entries of an edge's two ends. On millions of items, waiting for them is most of the time."""
+    prefetch_line(address(parents) + 4 * ends[edge, 0])
+    prefetch_line(address(parents) + 4 * ends[edge, 1])
+
+
+@jitable
+def unite(parents: Array, first: int, second: int) -> int:
+    """Join two different roots, and return the new root: the larger set's, or ``first`` if they are equal."""
+    if parents[second] < parents[first]:
+        first, second = second, first
+    parents[first] += parents[second]
+    parents[second] = first
+    return first

@@ -1,0 +1,118 @@
+"""The code rows with the lowest keys, for many queries at once, through tiles."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spanlink.runtime.bits import lowest_bit
+from spanlink.runtime.buckets import Buckets
+from spanlink.runtime.compile import Array, as_int64, kernel
+from spanlink.runtime.memory import address, is_raised, pointer, prefetch, stack
+from spanlink.runtime.workers import Workers
+from spanlink.search.shortlists import enter, shortlists
+from spanlink.space.codes.coder import Codes, pack, prefetch_codes, starting_at, tile
+from spanlink.space.codes.tiles import NO_LIMIT, PANEL, TILE_KEYS, TILE_ROWS
+
+_TASK_BYTES = 2**29  # byte products in a task: about a millisecond
+_HIT_BYTES = 2**17  # what keeping one query's list costs, in the same unit
+_CACHED_ROWS = 4096
+
+
+class Apart(NamedTuple):
+    """An int32 label for each query and each base row. A query ignores ``span`` labels, from its own upward."""
+
+    queries: Array
+    base: Array
+    span: int = 1
+
+
+class Nearest:
+    """For each query, the ``count`` best base rows among those offered so far: best first, then -1."""
+
+    def __init__(self, queries: Codes, base: Codes, count: int, apart: Apart | None = None) -> None:
+        self._queries, self._base = queries, base
+        self._apart = apart or Apart(np.empty(0, np.int32), np.empty(0, np.int32))
+        self._count, self._lists = count, shortlists(len(queries), count)
+
+    @property
+    def rows(self) -> Array:
+        """(queries, count) int32, in a new array."""
+        return self._lists[:, : self._count].astype(np.int32)
+
+    @property
+    def keys(self) -> Array:
+        """The rows' keys, and NO_LIMIT for none, as a view."""
+        return self._lists.view(np.int32)[:, int(np.little_endian) :: 2][:, : self._count]
+
+    def offer(self, visitors: Buckets, members: Buckets, workers: Workers) -> None:
+        """Offer the base rows of each bucket to the queries in the bucket of that number. A query is in one at most."""
+        if not len(visitors.items):
+            return
+        # Tasks are runs of whole panels, so that even a single bucket is shared among the threads.
+        panel_counts = -(-visitors.sizes // PANEL)
+        bucket = np.repeat(np.arange(len(panel_counts)), panel_counts)
+        begin = visitors.starts[bucket] + PANEL * (
+            np.arange(len(bucket)) - (np.cumsum(panel_counts) - panel_counts)[bucket]
+        )
+        end = np.minimum(begin + PANEL, visitors.starts[bucket + 1])
+        plan = np.column_stack([begin, end, members.starts[bucket], members.starts[bucket + 1]])
+        cost = np.cumsum(PANEL * (members.sizes[bucket] * 4 * self._base.coder.words + _HIT_BYTES))
+        tasks = np.split(plan, np.flatnonzero(np.diff(cost // _TASK_BYTES)) + 1)
+
+        def run(task: Array) -> None:
+            codes = (self._queries.record, self._base.record, self._queries.panels(1))
+            _offer(*codes, task, visitors.items, members.items, *self._apart, self._lists, self._count, workers.stop)
+
+        workers.each(run, tasks)
+
+    def offer_all(self, queries: Array, rows: Array, workers: Workers) -> None:
+        visitors, members = (Buckets(part.astype(np.int32), np.array([0, len(part)])) for part in (queries, rows))
+        self.offer(visitors, members, workers)
+
+
+@kernel
+def _offer(
+    queries: Any,
+    base: Any,
+    panel: Array,
+    plan: Array,
+    visitors: Array,
+    members: Array,
+    query_labels: Array,
+    base_labels: Array,
+    span: int,
+    lists: Array,
+    count: int,
+    stop: Array,
+) -> None:
+    limits, keys, masks = stack(PANEL, np.int32), stack(TILE_KEYS, np.int32), stack(TILE_ROWS, np.int64)
+    labels, length = stack(PANEL, np.int32), lists.shape[1]
+    for step in range(len(plan)):
+        begin, end, position, last = plan[step, 0], plan[step, 1], plan[step, 2], plan[step, 3]
+        if (step == 0 or position != plan[step - 1, 2]) and last - position <= _CACHED_ROWS:
+            prefetch_codes(base, members, position, last)
+        # The next panel's queries arrive while this one works.
+        for ahead in range(step + (step > 0), min(step + 2, len(plan))):
+            prefetch_codes(queries, visitors, plan[ahead, 0], plan[ahead, 1])
+            for visitor in range(plan[ahead, 0], plan[ahead, 1]):
+                prefetch(address(lists) + 8 * length * visitors[visitor], 8 * length)
+        for column in range(PANEL):
+            limits[column] = -NO_LIMIT
+        for column in range(end - begin):
+            limits[column] = lists[visitors[begin + column], count - 1] >> 32
+            labels[column] = query_labels[visitors[begin + column]] if len(base_labels) else 0
+        pack(queries, starting_at(visitors, begin), end - begin, panel)
+        own = pointer(starting_at(visitors, begin), np.uint32)
+        while position < last and not is_raised(stop):
+            position = tile(base, members, position, last, panel, limits, keys, masks)
+            for offset in range(min(TILE_ROWS, last - position)):
+                row, mask = members[position + offset], masks[offset]
+                label = base_labels[row] if mask and len(base_labels) else -1
+                while mask:
+                    column = lowest_bit(mask)
+                    mask &= mask - 1
+                    if np.uint64(label - labels[column]) >= np.uint64(span):
+                        entry = (as_int64(keys[offset * PANEL + column]) << 32) + row
+                        enter(address(lists) + 8 * length * own[column], length, entry)
+                        limits[column] = lists[own[column], np.uint64(count - 1)] >> 32
+            position += TILE_ROWS

@@ -1,0 +1,139 @@
+"""Approximate neighbour search by cells: each query visits the members of the cells with the nearest centres.
+
+When there are many centres, they are searched through cells of their own, so the work per query hardly grows with the
+number of rows.
+"""
+
+import math
+
+import numpy as np
+
+from spanlink.runtime.buckets import Buckets, buckets, ranges
+from spanlink.runtime.compile import Array, kernel
+from spanlink.runtime.workers import Workers, spans
+from spanlink.search.candidates import Apart, Nearest
+from spanlink.space.codes.coder import Codes
+from spanlink.space.codes.tiles import NO_LIMIT, PANEL
+
+_SAMPLE_PER_CELL = 24
+_ROUNDS = 2  # of k-means
+_FLAT_CENTRES = 4096  # searched one by one; past this, cells over the centres are cheaper
+_KEPT_VISITS = 8  # of each row's route
+_ROUTED_ROWS, _BATCH_ROWS = 2**18, 2**16
+_USEFUL_SHARE = 0.02
+_CROWDED = 16  # times the intended size. The codes cannot tell such a cell's members apart, so it offers only some.
+
+
+def cell_size(count: int) -> int:
+    """The square root balances finding cells against searching them; a cell should fill a few panels."""
+    return min(max(math.isqrt(count), 128), 512)
+
+
+class Cells:
+    """An index over some codes, in which a query makes up to ``visits`` visits."""
+
+    def __init__(self, codes: Codes, visits: int, rng: np.random.Generator, workers: Workers) -> None:
+        self.codes, self._rng, self._workers = codes, rng, workers
+        self._visits = 0  # without cells, every query is offered every row
+        size = cell_size(len(codes))
+        count = len(codes) // size
+        if count <= visits:
+            self._routes = np.zeros((len(codes), 1), np.int32)
+            self._members = buckets(self._routes[:, 0], 1)
+            return
+        self._visits = visits
+        sample = codes.take(np.sort(rng.choice(len(codes), count * min(size, _SAMPLE_PER_CELL), replace=False)))
+        self._place(sample.take(rng.choice(len(sample), count, replace=False)))
+        for _ in range(_ROUNDS if codes.coder.linear else 0):
+            self._place(codes.coder.from_bytes(means(sample, buckets(self._route(sample, 1)[:, 0], count))))
+            count = len(self._index.codes)
+        self._routes = self._route(codes, min(visits, _KEPT_VISITS))
+        members = buckets(self._routes[:, 0], count)
+        sizes = np.minimum(members.sizes, _CROWDED * size)
+        self._members = Buckets(members.items[ranges(members.starts[:-1], sizes)], np.append(0, np.cumsum(sizes)))
+
+    def arrange(self) -> None:
+        """Rearrange the code rows cell by cell, so that near rows are near in memory too."""
+        order = buckets(self._routes[:, 0], len(self._members.sizes)).items
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order), dtype=np.int32)
+        self.codes.rearrange(order)
+        self._routes, self._members = (
+            self._routes.T.take(order, axis=1).T,
+            self._members._replace(items=places[self._members.items]),
+        )
+
+    def neighbours(self, count: int) -> Array:
+        """For each of the index's own rows, ``count`` other rows that are near.
+
+        The members of a cell stop visiting once a visit brings almost none of them anything.
+        """
+        everyone = np.arange(len(self.codes), dtype=np.int32)
+        nearest = Nearest(self.codes, self.codes, count, Apart(everyone, everyone))
+        active = self._visit_while_useful(nearest, everyone, self._routes)
+        if self._visits > _KEPT_VISITS and len(active):
+            # Long routes are large, so they are found for a few shares of the rows in turn.
+            for rows in np.array_split(active, min(-(-len(active) // _ROUTED_ROWS), self._visits // _KEPT_VISITS)):
+                routes = self._route(self.codes, self._visits, rows)
+                self._visit_while_useful(nearest, rows, routes[:, _KEPT_VISITS:])
+        return nearest.rows
+
+    def _visit_while_useful(self, nearest: Nearest, rows: Array, routes: Array) -> Array:
+        """Send some rows along their routes. Returns those that were still gaining at the end."""
+        cell_count, homes, active = len(self._members.sizes), self._routes[rows, 0], np.arange(len(rows))
+        sizes, worst = np.bincount(homes, minlength=cell_count), nearest.keys[rows, -1]
+        for cells in routes.T:
+            visitors = buckets(cells[active], cell_count)
+            nearest.offer(Buckets(rows[active][visitors.items], visitors.starts), self._members, self._workers)
+            before, worst = worst, nearest.keys[rows[active], -1]
+            gains = np.bincount(homes[(worst < before) | (worst == NO_LIMIT)], minlength=cell_count)
+            goes_on = (gains > _USEFUL_SHARE * sizes)[homes]
+            if not goes_on.all():
+                active, homes, worst = active[goes_on], homes[goes_on], worst[goes_on]
+        return rows[active]
+
+    def neighbours_of(self, rows: Array, count: int, apart: Apart) -> Array:
+        return self._visit(self.codes.take(rows), self._routes[rows], count, apart).rows
+
+    def search(self, queries: Codes, count: int) -> Array:
+        """(queries, count) near code rows, nearest first, then -1 where the visits found too few."""
+        return self.nearest(queries, count).rows
+
+    def nearest(self, queries: Codes, count: int) -> Nearest:
+        routes = np.zeros((len(queries), 1), np.int32) if not self._visits else self._route(queries, self._visits)
+        return self._visit(queries, routes, count, None)
+
+    def _visit(self, queries: Codes, routes: Array, count: int, apart: Apart | None) -> Nearest:
+        nearest = Nearest(queries, self.codes, count, apart)
+        for cells in routes.T:
+            nearest.offer(buckets(cells, len(self._members.sizes)), self._members, self._workers)
+        return nearest
+
+    def _place(self, centres: Codes) -> None:
+        visits = 12 if len(centres) > _FLAT_CENTRES else len(centres)
+        self._index = Cells(centres, visits, self._rng, self._workers)
+
+    def _route(self, queries: Codes, visits: int, rows: Array | None = None) -> Array:
+        """(rows, visits) cells, stored visit by visit. Found in batches that stay in the cache for all their passes."""
+        rows = np.arange(len(queries), dtype=np.int32) if rows is None else rows
+        routes = np.empty((len(rows), visits), np.int32, order="F")
+        for part in spans(len(rows), max(_BATCH_ROWS, PANEL * len(self._index._members.sizes))):
+            routes[part] = self._index.search(queries.take(rows[part]), visits)
+        return routes
+
+
+def means(codes: Codes, members: Buckets) -> Array:
+    """The float32 mean of the linear code rows in each bucket that has any."""
+    sums = np.zeros((len(members.sizes), 4 * codes.coder.words))
+    _add_rows(codes.table.view(np.int8), *members, sums)
+    filled = members.sizes > 0
+    return (sums[filled] / members.sizes[filled, None]).astype(np.float32)
+
+
+@kernel
+def _add_rows(code_bytes: Array, items: Array, starts: Array, sums: Array) -> None:
+    for bucket in range(len(sums)):
+        for position in range(starts[bucket], starts[bucket + 1]):
+            row = items[position]
+            for column in range(sums.shape[1]):
+                sums[bucket, column] += code_bytes[row, column]

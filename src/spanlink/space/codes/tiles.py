@@ -1,0 +1,226 @@
+"""The vector code that compares code rows, written once for every step and processor.
+
+A code row is ``words`` 32-bit words, then a row term and a column term (see ``Step``). A panel is 64 code rows turned
+on their side, ``[word][column]``, with their column terms as a last word. A tile holds the sums of 6 rows against a
+panel in registers: 24 of AVX-512's 32, which leaves 4 for the panel's word and 1 for the row's.
+"""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from spanlink.runtime.compile import routine
+from spanlink.runtime.memory import CACHE_LINE, emit_prefetch, intrinsic, pointer
+from spanlink.runtime.processors import I32, I64, PROCESSORS, Processor, call_llvm, splat
+from spanlink.space.codes.steps import STEPS
+
+PANEL = 64
+TILE_ROWS = 6
+TILE_KEYS = TILE_ROWS * PANEL
+NO_LIMIT = 2**30  # keys lie strictly between -NO_LIMIT and NO_LIMIT
+_PREFETCH_AHEAD = 12  # rows; about as many cache misses as a core keeps in flight
+
+# What compiled code knows of a table of code rows. The first four fields are routines, called by the jitable functions
+# of the same names in space/codes.py.
+CODES = np.dtype(
+    [(name, np.int64) for name in ("pack", "tile", "keys", "limit", "data", "stride", "words", "flip", "panel_words")]
+    + [("features", np.int64), ("is_share", np.int64)]  # of sparse codes
+    + [("errors", np.int64), ("worst_error", np.float64), ("parameters", np.float64, 4)]
+)
+CODES_TYPE = numba.from_dtype(CODES)
+_WORD = types.int64
+PACK_SIGNATURE = _WORD(CODES_TYPE, *[_WORD] * 3)
+TILE_SIGNATURE = _WORD(CODES_TYPE, *[_WORD] * 7)
+KEYS_SIGNATURE = _WORD(CODES_TYPE, CODES_TYPE, *[_WORD] * 4)
+LIMIT_SIGNATURE = _WORD(CODES_TYPE, types.float64, types.float64)
+
+
+class _Emitter:
+    """Shorthand for address arithmetic and vectors. Offsets count 32-bit words."""
+
+    def __init__(self, builder: Any, step: str, processor: str) -> None:
+        self.builder = builder
+        self.processor = PROCESSORS[processor]
+        self.step = STEPS[step](builder, self.processor)
+        self.vector = ir.VectorType(I32, self.processor.lanes)
+
+    def at(self, base: Any, *offsets: Any) -> Any:
+        if base.type == I64:
+            base = self.builder.inttoptr(base, I32.as_pointer())
+        for offset in offsets:
+            base = self.builder.gep(base, [I64(offset) if isinstance(offset, int) else offset])
+        return base
+
+    def load(self, kind: Any, base: Any, *offsets: Any) -> Any:
+        return self.builder.load(self.builder.bitcast(self.at(base, *offsets), kind.as_pointer()), align=4)
+
+    def store(self, value: Any, base: Any, *offsets: Any) -> None:
+        self.builder.store(value, self.builder.bitcast(self.at(base, *offsets), value.type.as_pointer()), align=4)
+
+    def splat(self, word: Any) -> Any:
+        return splat(self.builder, word, self.vector.count)
+
+    def code_row(self, data: Any, stride: Any, rows: Any, position: Any, end: Any) -> Any:
+        """The code row at a position in a list of rows; the last one, past its end."""
+        last = self.builder.sub(end, I64(1))
+        position = self.builder.select(self.builder.icmp_signed("<", position, last), position, last)
+        return self.at(data, self.builder.mul(self.builder.sext(self.load(I32, rows, position), I64), stride))
+
+    def variable(self, value: Any) -> Any:
+        return cgutils.alloca_once_value(self.builder, value)
+
+    def update(self, variable: Any, operation: Any, *operands: Any) -> None:
+        self.builder.store(operation(self.builder.load(variable), *operands), variable)
+
+    def below(self, keys: Any, limits: Any) -> Any:
+        """One bit for each lane whose key is under its limit."""
+        bits = self.builder.bitcast(self.builder.icmp_signed("<", keys, limits), ir.IntType(self.vector.count))
+        return self.builder.zext(bits, I64)
+
+    @contextmanager
+    def loop(self, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
+        with cgutils.for_range_slice(self.builder, start, stop, I64(step)) as (index, _):
+            yield index
+
+
+def _emit_strip(emit: _Emitter, rows: list[Any], words: Any, panel: Any, columns: list[Any]) -> list[list[Any]]:
+    """Finished keys, less their offsets, of some rows against as many of a panel's columns as fit in registers."""
+    builder, step = emit.builder, emit.step
+    totals = [[emit.variable(step.start(emit.splat(emit.load(I32, row, words)))) for _ in columns] for row in rows]
+    with emit.loop(I64(0), words) as word:
+        vectors = [emit.load(emit.vector, panel, builder.mul(word, I64(PANEL)), column) for column in columns]
+        for row, row_totals in zip(rows, totals, strict=True):
+            value, term = emit.splat(emit.load(I32, row, word)), emit.splat(emit.load(I32, row, words))
+            for total, vector in zip(row_totals, vectors, strict=True):
+                emit.update(total, step.add, vector, value, term)
+    terms = [emit.load(emit.vector, panel, builder.mul(words, I64(PANEL)), column) for column in columns]
+    return [
+        [
+            step.finish(builder.load(total), emit.splat(emit.load(I32, row, words)), term)
+            for total, term in zip(row_totals, terms, strict=True)
+        ]
+        for row, row_totals in zip(rows, totals, strict=True)
+    ]
+
+
+def _emit_tile(emit: _Emitter, *arguments: Any) -> Any:
+    data, stride, words, row_list, begin, end, panel, limit_list, key_list, mask_list = arguments
+    builder, lanes = emit.builder, emit.vector.count
+    least = functools.partial(call_llvm, builder, f"llvm.smin.v{lanes}i32", emit.vector)
+    stopped_at, done = emit.variable(end), builder.append_basic_block("done")
+    with emit.loop(begin, end, TILE_ROWS) as first:
+        rows = [emit.code_row(data, stride, row_list, builder.add(first, I64(r)), end) for r in range(TILE_ROWS)]
+        masks = [emit.variable(I64(0)) for _ in rows]
+        with emit.loop(I64(0), I64(PANEL), lanes * emit.processor.vectors) as strip:
+            columns = [builder.add(strip, I64(lanes * vector)) for vector in range(emit.processor.vectors)]
+            keys = _emit_strip(emit, rows, words, panel, columns)
+            terms = [emit.load(emit.vector, panel, builder.mul(words, I64(PANEL)), column) for column in columns]
+            offsets = [emit.step.offset(term) for term in terms]
+            limits = [builder.sub(emit.load(emit.vector, limit_list, c), offsets[v]) for v, c in enumerate(columns)]
+            # Hits are rare, so test each column's least key first.
+            hits = [emit.below(functools.reduce(least, [k[v] for k in keys]), limit) for v, limit in enumerate(limits)]
+            with builder.if_then(builder.icmp_signed("!=", functools.reduce(builder.or_, hits), I64(0)), likely=False):
+                for r, mask in enumerate(masks):
+                    for key, column, offset, limit in zip(keys[r], columns, offsets, limits, strict=True):
+                        emit.store(builder.add(key, offset), key_list, r * PANEL, column)
+                        emit.update(mask, builder.or_, builder.shl(emit.below(key, limit), column))
+        found = [builder.load(mask) for mask in masks]
+        with builder.if_then(builder.icmp_signed("!=", functools.reduce(builder.or_, found), I64(0)), likely=False):
+            for r, mask in enumerate(found):
+                emit.store(mask, mask_list, 2 * r)
+            builder.store(first, stopped_at)
+            builder.branch(done)
+    builder.branch(done)
+    builder.position_at_end(done)
+    return builder.load(stopped_at)
+
+
+def _emit_keys(emit: _Emitter, *arguments: Any) -> Any:
+    data, stride, words, flip, query, row_list, count, key_list = arguments
+    builder, step, lanes = emit.builder, emit.step, emit.vector.count
+    flips, zero = emit.splat(builder.trunc(flip, I32)), emit.vector(None)
+    column_term = emit.splat(emit.load(I32, query, words, 1))
+    # The last vector of a row may run over its terms; those lanes are zeroed.
+    whole = builder.and_(builder.sub(words, I64(1)), I64(-lanes))
+    left = emit.splat(builder.trunc(builder.sub(words, whole), I32))
+    inside = builder.icmp_signed("<", emit.vector(list(range(lanes))), left)
+    query_tail = builder.select(inside, builder.xor(emit.load(emit.vector, query, whole), flips), zero)
+
+    def prefetch(position: Any) -> None:
+        with builder.if_then(builder.icmp_signed("<", position, count)):
+            row = emit.code_row(data, stride, row_list, position, count)
+            with emit.loop(I64(0), stride, CACHE_LINE // 4) as word:
+                emit_prefetch(builder, builder.ptrtoint(emit.at(row, word), I64))
+            emit_prefetch(builder, builder.ptrtoint(emit.at(row, words), I64))
+
+    with emit.loop(I64(0), I64(_PREFETCH_AHEAD)) as position:
+        prefetch(position)
+    with emit.loop(I64(0), count) as position:
+        prefetch(builder.add(position, I64(_PREFETCH_AHEAD)))
+        row = emit.code_row(data, stride, row_list, position, count)
+        row_term = emit.splat(emit.load(I32, row, words))
+        row_tail = builder.select(inside, emit.load(emit.vector, row, whole), zero)
+        total = emit.variable(step.add(zero, query_tail, row_tail, row_term))
+        with emit.loop(I64(0), whole, lanes) as word:
+            column = builder.xor(emit.load(emit.vector, query, word), flips)
+            emit.update(total, step.add, column, emit.load(emit.vector, row, word), row_term)
+        summed = builder.add(emit.splat(step.across(builder.load(total))), step.start(row_term))
+        key = builder.add(step.finish(summed, row_term, column_term), step.offset(column_term))
+        emit.store(builder.extract_element(key, I32(0)), key_list, position)
+    return count
+
+
+_EMITTERS = {"tile": _emit_tile, "keys": _emit_keys}
+
+
+def emit_body(builder: Any, body: str, step: str, processor: str, arguments: list[Any]) -> Any:
+    """Write the tile's or the key list's code, whose arguments are all 64-bit words, with any LLVM builder."""
+    return _EMITTERS[body](_Emitter(builder, step, processor), *arguments)
+
+
+@intrinsic(prefer_literal=True)
+def _body(typing: Any, body: Any, step: Any, processor: Any, arguments: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words = cgutils.unpack_tuple(builder, values[3])
+        return emit_body(builder, body.literal_value, step.literal_value, processor.literal_value, words)
+
+    return types.int64(body, step, processor, arguments), emit
+
+
+def _pack(codes: Any, column_list: int, count: int, panel_start: int) -> int:
+    data, panel = pointer(codes.data, np.int32), pointer(panel_start, np.int32)
+    columns = pointer(column_list, np.int32)
+    words, flip = codes.words, codes.flip
+    for column in range(count):
+        row = columns[column] * codes.stride
+        for word in range(words):
+            panel[word * PANEL + column] = data[row + word] ^ flip
+        panel[words * PANEL + column] = data[row + words + 1]
+    return 0
+
+
+@functools.cache
+def vector_routines(step: str, processor: Processor) -> dict[str, int]:
+    """The fields of a CODES record that depend on the step and the processor."""
+    name = processor.name
+
+    def tile(codes: Any, rows: int, begin: int, end: int, panel: int, limits: int, keys: int, masks: int) -> int:
+        arguments = (codes.data, codes.stride, codes.words, rows, begin, end, panel, limits, keys, masks)
+        return _body("tile", step, name, arguments)
+
+    def keys(codes: Any, queries: Any, query: int, rows: int, count: int, out: int) -> int:
+        start = queries.data + 4 * query * queries.stride
+        return _body("keys", step, name, (codes.data, codes.stride, codes.words, codes.flip, start, rows, count, out))
+
+    return {
+        "pack": routine(_pack, PACK_SIGNATURE),
+        "tile": routine(tile, TILE_SIGNATURE),
+        "keys": routine(keys, KEYS_SIGNATURE),
+        "flip": STEPS[step].flip(processor) * 0x01010101,
+    }

@@ -1,0 +1,1 @@
+"""The metrics. Each is a true distance, together with a way of coding rows."""

@@ -1,0 +1,51 @@
+"""What a metric consists of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from spanlink.runtime.compile import Array
+from spanlink.runtime.workers import Workers
+from spanlink.space.codes.coder import Coder
+from spanlink.space.codes.quantiser import Quantiser, Radius
+from spanlink.space.rows import Row
+from spanlink.space.validation import as_rows
+
+
+class Table(NamedTuple):
+    """The array from which a metric's rows are read, and the number of columns in the user's own data."""
+
+    data: Array
+    width: int
+
+
+def numbers(X: Any, fitted: Any, workers: Workers) -> Table:
+    data = as_rows(X)
+    return Table(data, data.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A true distance, and a coder whose codes bound it. Every algorithm reaches a metric through these two alone."""
+
+    name: str
+    distance: Callable[[Row, Row], float]  # a jitable function, or the user's own
+    coder: Callable[..., Coder] = Quantiser  # called with a space, its points, a Demand and a random generator
+    radius: Radius = Radius()  # noqa: RUF009
+    # From a float64 block of rows and its first row's number, to each row's facts. It refuses rows without a distance.
+    describe: Callable[[Array, int], Array] | None = None
+    facts: int = 0
+    # From a float64 block, which it may overwrite, and its facts, to the coordinates that the coder sees.
+    embed: Callable[[Array, Array], Array] = lambda block, facts: block
+    triangle: bool = True  # whether ``radius.of(distance)`` obeys the triangle inequality
+    options: dict[str, Any] = field(default_factory=dict)  # that define it, as plain JSON values
+    # From the user's data to a table. New rows come with the data that they are to be compared with; others with None.
+    prepare: Callable[[Any, Any, Workers], Table] = numbers
+    fault: str = "is not a number"  # what it means when the distance of two rows is NaN
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Metric) and self._identity == other._identity
+
+    @property
+    def _identity(self) -> tuple[Any, ...]:
+        return self.name, self.options, getattr(self.distance, "py_func", self.distance)

@@ -1,1 +1,0 @@
-"""The ways from a space to its spanning tree."""
