@@ -35,13 +35,13 @@ class _StandIn(Forest):
 
     def __init__(self, gaps: Array, cores: Array, found: Forest) -> None:
         super().__init__(len(gaps))
-        self._fixed_cores, self._found = cores, found
+        self._known_cores, self._found = cores, found
         path = np.arange(1, len(gaps), dtype=np.int32)
         super().add(Edges(np.column_stack([path - 1, path]), gaps[1:]))
 
     def add(self, edges: Edges) -> None:
         self._found.add(edges)
-        super().add(Edges(edges.ends, np.maximum(edges.weights, self._fixed_cores[edges.ends].max(axis=1))))
+        super().add(Edges(edges.ends, np.maximum(edges.weights, self._known_cores[edges.ends].max(axis=1))))
 
 
 def verify_blocks(run: Run, space: RemoteSpace, floor: float, pairs_per_row: float) -> float:

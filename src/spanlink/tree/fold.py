@@ -32,10 +32,13 @@ class Edges(NamedTuple):
 
 
 class Forest:
-    """The minimum spanning forest of all the edges added so far."""
+    """The minimum spanning forest of all the edges added so far.
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    With ``cores``, an edge weighs its mutual reachability: the most of its length and its two ends' core distances.
+    """
+
+    def __init__(self, size: int, cores: Array | None = None) -> None:
+        self.size, self._fixed_cores = size, cores
         self._edges = Edges.join([])
         self._waiting: list[Edges] = []
         self._waiting_count, self._is_stale = 0, False
@@ -43,6 +46,9 @@ class Forest:
     def add(self, edges: Edges) -> None:
         """Offer pairs of points with their true distances."""
         if len(edges.weights):
+            if self._fixed_cores is not None:
+                first, second = (self._fixed_cores[ends] for ends in edges.ends.T)
+                edges = Edges(edges.ends, np.maximum(edges.weights, np.maximum(first, second)))
             self._waiting.append(edges)
             self._waiting_count += len(edges.weights)
             self._is_stale = True
@@ -58,7 +64,7 @@ class Forest:
     @property
     def cores(self) -> Array:
         """The height at which each point's own copies merge."""
-        return np.zeros(self.size)
+        return np.zeros(self.size) if self._fixed_cores is None else self._fixed_cores
 
     def known(self) -> Edges:
         """True distances from which another forest learns all that this one knows."""
