@@ -1,5 +1,6 @@
 """Threads, forks, signals and the compile cache."""
 
+import errno
 import multiprocessing
 import os
 import signal
@@ -9,12 +10,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
 import spanlink
-from spanlink.runtime import progress
+from spanlink.runtime import buckets, cache, processors, progress, workers
+from spanlink.runtime.compile import kernel
 
 X = np.random.default_rng(0).normal(size=(3000, 20))
 SMALL_FIT = "import spanlink; print(spanlink.fit([[0], [1], [3]]).heights.tolist())"
@@ -68,13 +71,68 @@ def test_two_processes_fill_one_cache_at_once(tmp_path):
     assert list(tmp_path.rglob("*.nbc"))
 
 
-def test_it_works_without_a_writable_cache():
-    refuse = (
-        "import numba.core.caching as caching\n"
-        "def refuse(self): raise PermissionError\n"
-        "caching._CacheLocator.ensure_cache_path = refuse\n"
-    )
-    assert start(refuse + SMALL_FIT).communicate()[0] == "[1.0, 2.0]\n"
+@pytest.fixture
+def compilations(tmp_path, monkeypatch):
+    """Runs a kernel as a new process would, with a cache of its own, and says how often it had to be compiled."""
+    monkeypatch.setattr(cache, "cache_folders", lambda: [tmp_path / "first", tmp_path / "second"])
+    compiled, save = [], cache.DiskCache.save_overload
+    monkeypatch.setattr(cache.DiskCache, "save_overload", lambda *given: compiled.append(save(*given)))
+
+    def run():
+        compiled.clear()
+        items = np.empty(3, np.int32)
+        kernel(buckets._counting_sort.__wrapped__)(np.array([1, 0, 1], np.int32), items, np.zeros(4, np.int64))
+        assert items.tolist() == [1, 0, 2]
+        return len(compiled)
+
+    return run
+
+
+@pytest.mark.parametrize("kept", [0, 100, -1])
+def test_a_damaged_cache_costs_one_compilation(compilations, tmp_path, kept):
+    assert (compilations(), compilations()) == (1, 0)
+    (path,) = (tmp_path / "first").iterdir()
+    path.write_bytes(path.read_bytes()[:kept])
+    assert (compilations(), compilations()) == (1, 0)
+
+
+def test_an_unreadable_cache_gives_way_to_the_next_folder(compilations, tmp_path):
+    (tmp_path / "first").write_text("no folder")
+    assert (compilations(), compilations()) == (1, 0)
+
+
+@pytest.mark.parametrize("cause", [errno.ENOSPC, errno.EROFS])
+def test_a_cache_that_cannot_be_written_is_still_read(compilations, monkeypatch, cause):
+    def refuse(path, content):
+        raise OSError(cause, os.strerror(cause))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(cache, "_write", refuse)
+        assert (compilations(), compilations()) == (1, 1)
+    compilations()
+    monkeypatch.setattr(cache, "_write", refuse)
+    assert compilations() == 0
+
+
+@pytest.mark.parametrize(("setting", "threads"), [("", 6), ("3", 3), ("64", 6), ("0", 6), ("many", 6)])
+def test_the_default_threads_obey_the_quota_and_omp_num_threads(monkeypatch, setting, threads):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 6)
+    monkeypatch.setattr(workers, "_OMP_THREADS", setting)
+    assert [workers.thread_count(n_jobs) for n_jobs in (None, -1, -2, 9)] == [threads, 6, 5, 9]
+
+
+def test_show_config_names_the_tile_and_the_threads():
+    lines = start("import spanlink; spanlink.show_config()", OMP_NUM_THREADS="1,4").communicate()[0].splitlines()
+    assert {f"tile: {processors.available()[0].name}", "threads: 1"} <= set(lines)
+
+
+@pytest.mark.parametrize("listed", ["", "+neon,-sve"])
+@pytest.mark.parametrize(("has_dot_products", "tile"), [(True, "arm-dotprod"), (False, "portable")])
+def test_numpy_tells_whether_an_arm_has_dot_products(monkeypatch, listed, has_dot_products, tile):
+    monkeypatch.setattr(processors, "get_host_cpu_features", lambda: listed)
+    monkeypatch.setattr(processors, "__cpu_features__", {"ASIMDDP": has_dot_products})
+    monkeypatch.setattr(processors, "target", processors.target.__wrapped__)
+    assert processors.available.__wrapped__()[0].name == tile
 
 
 def test_importing_loads_no_heavy_library():

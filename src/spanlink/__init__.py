@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from spanlink.api import cophenetic_correlation, fit, linkage
+from spanlink.configuration import show_config
 from spanlink.hierarchy import Hierarchy
 
 if TYPE_CHECKING:
@@ -12,7 +13,18 @@ if TYPE_CHECKING:
     from spanlink.storage import load
 
 __version__ = "0.1.0"
-__all__ = ["HDBSCAN", "HNSW", "Genie", "Hierarchy", "SingleLinkage", "cophenetic_correlation", "fit", "linkage", "load"]
+__all__ = [
+    "HDBSCAN",
+    "HNSW",
+    "Genie",
+    "Hierarchy",
+    "SingleLinkage",
+    "cophenetic_correlation",
+    "fit",
+    "linkage",
+    "load",
+    "show_config",
+]
 
 # Loaded on first use, so that importing spanlink does not import scikit-learn.
 _LAZY = {

@@ -1,4 +1,4 @@
-"""The three kinds of compiled function, and their disk cache.
+"""The three kinds of compiled function.
 
 * A ``kernel`` is called from Python, releases the GIL and is compiled on first use.
 * A ``jitable`` function is called from compiled code.
@@ -11,16 +11,22 @@ operations would otherwise contend between threads.
 import functools
 import hashlib
 import re
+import sys
 import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import llvmlite
 import numba
 import numpy as np
+from numba.core.caching import NullCache
+from numba.core.ccallback import CFunc
+from numba.core.serialize import dumps
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
+from spanlink.runtime.cache import DiskCache
 from spanlink.runtime.processors import target
 
 Array = NDArray[Any]
@@ -48,7 +54,10 @@ def kernel(function: Function) -> Function:
 
     @functools.cache
     def compiled() -> Any:
-        return _cached(functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True), function, ())
+        renamed, cache = _with_cache(function, ())
+        dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(renamed)
+        dispatcher._cache = cache
+        return dispatcher
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
@@ -69,27 +78,30 @@ def routine(function: Callable[..., Any], signature: Any, uses: tuple[str, ...] 
     closure = tuple(cell.cell_contents for cell in function.__closure__ or ())
     key = (function.__code__, closure)
     if key not in _routines:
-        compiler = functools.partial(numba.cfunc, signature)
-        variant = [getattr(value, "__qualname__", value) for value in closure]
-        compiled = _cached(compiler, function, uses, variant) if cache else compiler(**_OPTIONS)(function)
+        renamed, on_disk = _with_cache(function, uses, closure) if cache else (function, NullCache())
+        compiled = CFunc(renamed, (signature.args, signature.return_type), locals={}, options=dict(_OPTIONS))
+        compiled._cache = on_disk
+        compiled.compile()
         _routines.setdefault(key, compiled)
     return _routines[key].address
 
 
-def _cached(compiler: Callable[..., Any], function: Any, uses: tuple[str, ...], variant: object = None) -> Any:
-    # numba names cache files after the function and watches only that function's file. A name that holds a digest of
-    # all the source behind it retires stale code, and keeps processes that compile other variants off the same file.
-    modules = sorted(_dependencies((function.__module__, *uses)))
-    settings = repr((variant, target(), numba.config.BOUNDSCHECK)).encode()
-    digest = hashlib.sha256(b"".join([settings, *map(_source, modules)])).hexdigest()[:16]
-    renamed = types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
-    renamed.__qualname__ = f"{function.__name__}_{digest}"
-    try:
-        return compiler(cache=True, **_OPTIONS)(renamed)
-    except RuntimeError as error:
-        if "cannot cache" not in str(error):  # numba's words when no cache folder is writable
-            raise
-        return compiler(**_OPTIONS)(renamed)
+def _with_cache(function: Any, uses: tuple[str, ...], closure: tuple[Any, ...] = ()) -> tuple[Any, Any]:
+    """The function under a name of its own, and a cache that is tied to all the source and settings behind it."""
+    code = function.__code__
+    if not Path(code.co_filename).is_file():
+        return function, NullCache()
+    config: Any = numba.config
+    versions = sys.implementation.cache_tag, sys.platform, np.__version__, numba.__version__, llvmlite.__version__
+    settings = repr((code.co_qualname, code.co_firstlineno, versions, target(), config.BOUNDSCHECK, config.OPT))
+    sources = map(_source, sorted(_dependencies((function.__module__, *uses))))
+    digest = hashlib.sha256(
+        b"".join([settings.encode(), dumps(closure), Path(code.co_filename).read_bytes(), *sources])
+    )
+    # Symbols are named after the function, and those that different processes compiled must not clash in this one.
+    renamed = types.FunctionType(code, function.__globals__, closure=function.__closure__)
+    renamed.__qualname__ = f"{function.__name__}_{digest.hexdigest()[:16]}"
+    return renamed, DiskCache(function.__name__, digest.digest())
 
 
 def _dependencies(modules: tuple[str, ...]) -> set[str]:

@@ -1,6 +1,9 @@
 """The one step of a tile that differs between processors: four byte products added into each 32-bit lane."""
 
+import ctypes
 import functools
+import platform
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +12,10 @@ import numba
 from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
+from numpy._core._multiarray_umath import __cpu_features__
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+_AT_HWCAP2, _HWCAP2_I8MM = 26, 1 << 13  # from Linux's auxvec.h, and its hwcap.h for arm64
 
 
 def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -47,7 +52,14 @@ def _avx2(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
     return builder.add(total, call_llvm(builder, "llvm.x86.avx2.pmadd.wd", total.type, pairs, constant(halves, 1)))
 
 
+def allow_feature(builder: Any, feature: str) -> None:
+    """Let the function being built use an Arm feature, even on a processor that LLVM only knows as "generic"."""
+    features = ",".join(filter(None, [target()[1], f"+{feature}"]))
+    set.add(builder.function.attributes, f'"target-features"="{features}"')  # llvmlite's own add refuses this one
+
+
 def _arm(builder: Any, total: Any, first: Any, second: Any) -> Any:
+    allow_feature(builder, "dotprod")
     operands = recast(builder, first, I8), recast(builder, second, I8)
     return call_llvm(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", total.type, total, *operands)
 
@@ -93,10 +105,21 @@ PROCESSORS = {
 
 @functools.cache
 def target() -> tuple[str, str]:
-    """The processor name and features that numba compiles for: the host's, unless its settings name others."""
+    """The processor name and features to compile for: the host's, unless its settings name others."""
     config: Any = numba.config
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    features = config.CPU_FEATURES
+    if features is None:
+        features = ",".join(filter(None, [get_host_cpu_features(), *_arm_features()]))
     return config.CPU_NAME or binding.get_host_cpu_name(), features
+
+
+def _arm_features() -> list[str]:
+    """Those that LLVM leaves out of the host's list. NumPy detects dot products, but not matrix products."""
+    features = ["+dotprod"] if __cpu_features__.get("ASIMDDP") else []
+    is_arm_linux = sys.platform == "linux" and platform.machine() == "aarch64"
+    if is_arm_linux and ctypes.CDLL(None).getauxval(ctypes.c_ulong(_AT_HWCAP2)) & _HWCAP2_I8MM:
+        features.append("+i8mm")
+    return features
 
 
 @functools.cache

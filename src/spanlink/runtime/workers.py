@@ -23,16 +23,24 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _BLOCKS_PER_TASK = 8
+# Read once, as OpenMP does: starting a local Dask cluster sets it to 1, which is meant for the workers alone.
+_OMP_THREADS = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """None and -1 mean every core that the process may use, -2 all but one, and so on."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """-1 means every core that the process may use, and -2 all but one. None also obeys OMP_NUM_THREADS."""
     if n_jobs is None:
-        return cores
+        return min(_cores(), int(_OMP_THREADS)) if _OMP_THREADS.isdecimal() and int(_OMP_THREADS) else _cores()
     if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be a number of threads, or -1 or None for all cores; got {n_jobs!r}")
-    return int(n_jobs) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+    return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
+
+
+def _cores() -> int:
+    """Within the process's affinity and its container's quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def spans(count: int, size: int) -> list[slice]:
