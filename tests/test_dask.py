@@ -15,6 +15,8 @@ from reference import SHAPES, assert_exact_tree, blobs, distances, reachability
 from scipy import sparse
 
 import spanlink
+from spanlink.space import remote
+from spanlink.space.metrics import functions
 
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 
@@ -49,6 +51,34 @@ def test_a_data_frame_from_parquet(tmp_path):
     frame = dd.read_parquet(tmp_path)
     for rows in (frame, frame.values):
         np.testing.assert_allclose(spanlink.linkage(rows), spanlink.linkage(X), rtol=1e-12)
+
+
+@pytest.mark.parametrize("algorithm", ["exact", "approximate"])
+def test_rows_that_change_their_order_are_refused_until_persisted(algorithm):
+    X = np.random.default_rng(7).normal(size=(600, 20))
+    rows = da.from_array(X, chunks=(75, -1)).map_blocks(lambda block: np.random.default_rng().permutation(block))
+    with pytest.raises(ValueError, match=r"another order.*X\.persist\(\)"):
+        spanlink.fit(rows, algorithm=algorithm)
+    rows = rows.persist()
+    assert_exact_tree(spanlink.fit(rows), distances(rows.compute()))
+
+
+def test_a_worker_with_another_version_is_refused(client, monkeypatch):
+    monkeypatch.setattr(remote.spanlink, "__version__", "0.0.1")
+    with dask.config.set(scheduler=client), pytest.raises(ValueError, match=r"client has spanlink 0\.0\.1, but a Dask"):
+        spanlink.fit(da.ones((100, 2)))
+
+
+def test_a_function_is_compiled_once_in_each_process(client):
+    X, weights = np.random.default_rng(8).normal(size=(300, 3)), np.array([1.0, 2.0, 3.0])
+
+    def weighted(a, b):
+        return abs(a[0] - b[0]) * weights[0] + abs(a[1] - b[1]) * weights[1] + abs(a[2] - b[2]) * weights[2]
+
+    with dask.config.set(scheduler=client):
+        tree = spanlink.fit(da.from_array(X), weighted)
+    assert_exact_tree(tree, distances(X * weights, "cityblock"))
+    assert max(client.run(lambda: functions._compile_routine.cache_info().misses).values()) == 1
 
 
 def test_errors_name_the_cause():

@@ -6,10 +6,12 @@ from typing import Any
 import dask.array
 import numpy as np
 
+import spanlink
 from spanlink.runtime.buckets import buckets
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers, spans
 from spanlink.space.codes.coder import Codes
+from spanlink.space.duplicates import checksum
 from spanlink.space.metrics.names import ON_CATEGORIES, find_metric
 from spanlink.space.space import Space
 from spanlink.space.validation import RowError, check_shape, is_sparse
@@ -18,6 +20,17 @@ _LEAST_BLOCKS = 8  # so that no task, which takes two, comes near to holding all
 _LEAST_BLOCK_ROWS = 64
 _BLOCKS_PER_WORKER = 16  # that must fit in its memory: a task holds two, their copy, codes and edges, beside its inputs
 _LOCAL_METRICS = (*ON_CATEGORIES, "precomputed")  # each reads a whole column, or the whole table, at once
+_UNSTEADY = (
+    "X gives other rows, or its rows in another order, each time that it is computed, as a data frame does after a "
+    "merge or a shuffle; pass X.persist(), or write X to storage and read it back"
+)
+
+
+class Definition:
+    """What a task needs to open a space. It is no tuple, as older Dasks call one that starts with a function."""
+
+    def __init__(self, metric: Any, options: dict[str, Any]) -> None:
+        self.metric, self.options, self.version = metric, options, spanlink.__version__
 
 
 def task(function: Any, *arguments: Any) -> Any:
@@ -36,7 +49,8 @@ class RemoteSpace(Space):
     is_remote = True
 
     def __init__(self, X: Any, metric: Any, options: dict[str, Any], workers: Workers) -> None:
-        self.metric, self.definition, self._threads = find_metric(metric, options), (metric, options), workers.threads
+        self.metric, self.definition = find_metric(metric, options), Definition(metric, options)
+        self._threads = workers.threads
         if self.metric.name in _LOCAL_METRICS:
             raise ValueError(f"metric {self.metric.name!r} does not run on Dask; pass X.compute()")
         X = X.to_dask_array(lengths=True) if hasattr(X, "to_dask_array") else X
@@ -55,14 +69,17 @@ class RemoteSpace(Space):
         )
         X = X.rechunk((X.chunks[0] if is_useful else self.block_rows, -1))
         self._firsts = np.cumsum([0, *X.chunks[0][:-1]])
-        self._chunks = list(X.to_delayed().ravel())
+        chunks = list(zip(X.to_delayed().ravel(), self._firsts, strict=True))
 
         workers.progress.stage("reading", 1)
-        hashes = (
-            task(_hashes, chunk, self.definition, first)
-            for chunk, first in zip(self._chunks, self._firsts, strict=True)
-        )
-        self.hashes = np.concatenate(self.compute(hashes))
+        hashes = self.compute(task(_hashes, chunk, self.definition, first) for chunk, first in chunks)
+        if tuple(map(len, hashes)) != X.chunks[0]:
+            raise ValueError(_UNSTEADY)
+        self.hashes = np.concatenate(hashes)
+        self._chunks = [
+            task(_unchanged, chunk, self.definition, first, checksum(own))
+            for (chunk, first), own in zip(chunks, hashes, strict=True)
+        ]
         self._collapses = True
         self._collapse(None if callable(metric) else self.n_rows, workers)
 
@@ -102,9 +119,14 @@ class RemoteSpace(Space):
         return np.concatenate(self.compute(task(_are_equal, block) for block in blocks))
 
 
-def block_space(rows: Array, definition: tuple[Any, dict[str, Any]], workers: Workers) -> Space:
+def block_space(rows: Array, definition: Definition, workers: Workers) -> Space:
     """In a task: a space in which point p is row p."""
-    return Space(rows, find_metric(*definition), workers, collapse=False)
+    if definition.version != spanlink.__version__:
+        raise ValueError(
+            f"the client has spanlink {definition.version}, but a Dask worker has {spanlink.__version__}; install the "
+            "same version everywhere"
+        )
+    return Space(rows, find_metric(definition.metric, definition.options), workers, collapse=False)
 
 
 def _client() -> Any:
@@ -125,6 +147,13 @@ def _hashes(rows: Array, definition: Any, first_row: int) -> Array:
             return block_space(rows, definition, workers).hashes
         except RowError as error:
             raise RowError(error.template, [first_row + row for row in error.rows]) from None
+
+
+def _unchanged(rows: Array, definition: Definition, first_row: int, expected: str) -> Array:
+    """Every stage computes the chunks again, and finds its rows by their places in them."""
+    if not len(rows) or checksum(_hashes(rows, definition, first_row)) != expected:
+        raise ValueError(_UNSTEADY)
+    return rows
 
 
 def _lengths(rows: Array, definition: Any) -> Array:
