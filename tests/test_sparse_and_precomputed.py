@@ -8,6 +8,9 @@ from reference import SHAPES, assert_exact_tree, distances, prim, reachability
 from scipy import sparse
 from scipy.cluster.hierarchy import linkage as scipy_linkage
 from scipy.spatial.distance import pdist, squareform
+from sklearn.cluster import HDBSCAN
+from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.neighbors import kneighbors_graph
 
 import spanlink
@@ -123,6 +126,47 @@ def test_graphs_give_the_forest_of_their_stored_values(seed, count, density, min
     np.testing.assert_array_equal(tree.heights, heights[heights <= ceiling])
     np.testing.assert_array_equal(tree.heights, weights[tuple(tree.edges.T)])
     assert tree.verify(graph.tocsc()).is_exact
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_hdbscan_counts_the_stored_values_of_a_graph_as_scikit_learn_does(diagonal):
+    X = np.random.default_rng(0).normal(size=(120, 2)) + 6 * (np.arange(120) // 40)[:, None]
+    square = distances(X)
+    rows, columns = np.nonzero((square < 7) & (diagonal | (square > 0)))
+    graph = sparse.csr_matrix((square[rows, columns], (rows, columns)))
+    ours, theirs = (kind(10, 4, metric="precomputed", copy=True).fit(graph) for kind in (spanlink.HDBSCAN, HDBSCAN))
+    np.testing.assert_array_equal(ours.tree_.heights, theirs._single_linkage_tree_["value"])
+    assert adjusted_rand_score(ours.labels_, theirs.labels_) == 1
+
+
+def test_hdbscan_refuses_a_graph_with_part_of_a_diagonal():
+    with pytest.raises(ValueError, match="only 1 of its 3 rows"):
+        spanlink.HDBSCAN(2, metric="precomputed").fit(sparse.csr_array([[1e-9, 1, 2], [1, 0, 3], [2, 3, 0]]))
+
+
+@pytest.mark.parametrize("huge", [np.s_[0, 9], np.s_[0, 1:], np.s_[:25, 25:]])
+@pytest.mark.parametrize(("place", "cause"), [((30, 31), "not symmetric"), ((30, 30), "not similarities")])
+def test_huge_distances_hide_no_fault_of_a_matrix(huge, place, cause):
+    square = distances(np.random.default_rng(0).normal(size=(50, 3)))
+    square[huge] = square.T[huge] = 1e12
+    assert_exact_tree(spanlink.fit(square, "precomputed"), square)
+    square[place] += 0.1
+    with pytest.raises(ValueError, match=cause):
+        spanlink.fit(square, "precomputed")
+
+
+@pytest.mark.parametrize("offset", [0, 20])
+def test_distances_rounded_to_below_zero_count_as_zero(offset):
+    X = np.tile(np.random.default_rng(0).normal(offset, size=(40, 30)).astype(np.float32), (2, 1))
+    square = 1 - cosine_similarity(X)
+    assert square.diagonal().min() < 0
+    assert np.triu(square, 1).min() < 0
+    upper = np.triu(square, 1).clip(min=0)
+    for model in (spanlink.SingleLinkage(40, metric="precomputed"), spanlink.HDBSCAN(2, 1, metric="precomputed")):
+        assert_exact_tree(model.fit(square).tree_, upper + upper.T)
+    model = spanlink.SingleLinkage(40, metric="precomputed").fit(square)
+    assert model.predict(square).tolist() == 2 * list(range(40))
+    assert spanlink.fit(sparse.csr_array(square), "precomputed").heights.min() == 0
 
 
 def test_a_disconnected_graph_can_be_cut():

@@ -26,7 +26,7 @@ class HDBSCAN(TreeClusterer):
     min_cluster_size, cluster_selection_epsilon, max_cluster_size, cluster_selection_method, allow_single_cluster
         As in ``Hierarchy.hdbscan``.
     min_samples : int, optional
-        Counts the row itself. By default, ``min_cluster_size``.
+        Counts the row itself, unless X is a sparse graph that stores no diagonal. By default, ``min_cluster_size``.
     metric, algorithm, random_state, n_jobs
         As in ``spanlink.fit``. scikit-learn's algorithms all mean "exact".
     metric_params, algorithm_params : dict, optional
@@ -98,6 +98,8 @@ class HDBSCAN(TreeClusterer):
             raise ValueError('store_centers needs the rows, so it cannot be used with metric="precomputed"')
         X = self._checked(X, copy=self.copy is True and self._metric_name != "precomputed")
         min_samples = within_rows("min_samples", least if self.min_samples is None else self.min_samples, X)
+        if self._metric_name == "precomputed" and sparse.issparse(X) and not _stores_diagonal(X):
+            min_samples += 1  # scikit-learn counts a row's stored values, and ``fit`` counts the row itself too
         self._keep(X, self._fit_tree(X, min_samples))
         found = details(self.tree_.condensed(least), selection)
         self.labels_, self.probabilities_, self.outlier_scores_, self._reach = found
@@ -134,3 +136,14 @@ class HDBSCAN(TreeClusterer):
                     totals[part] = space.distances(pairs, workers).reshape(-1, len(points)) @ weights
                 medoids[label] = rows[firsts[totals.argmin()]]
         return medoids
+
+
+def _stores_diagonal(graph: Any) -> bool:
+    rows, columns = graph.tocoo().coords
+    count = len(np.unique(rows[rows == columns]))
+    if 0 < count < min(graph.shape):
+        raise ValueError(
+            f"X stores the distance to itself of only {count:,} of its {graph.shape[0]:,} rows, so min_samples would "
+            "count some rows and not others; store it for all of them, with X.setdiag(0)"
+        )
+    return count > 0

@@ -11,6 +11,7 @@ from spanlink.runtime.workers import Workers
 from spanlink.search.closest import Closest, ClosestIndex
 from spanlink.space.duplicates import checksum
 from spanlink.space.inputs import open_space
+from spanlink.space.matrix import rounding_error
 from spanlink.space.metrics.names import ON_CATEGORIES
 from spanlink.space.space import Space
 from spanlink.space.validation import block_rows
@@ -77,9 +78,10 @@ def _stacked(first: Any, second: Any, are_labels: bool, workers: Workers) -> Arr
 def check_distances(X: Any) -> None:
     """Of a dense or CSR matrix. The messages start with the words that scikit-learn's conventions ask for."""
     values = X.data if sparse.issparse(X) else X
-    if values.min(initial=0) >= 0 and values.max(initial=0) < np.inf:
+    least = -rounding_error(values)
+    if values.min(initial=0) >= least and values.max(initial=0) < np.inf:
         return
-    place = np.argmin(np.isfinite(values) & (values >= 0))
+    place = np.argmin(np.isfinite(values) & (values >= least))
     row, column = (axis[place] for axis in X.tocoo().coords) if sparse.issparse(X) else divmod(place, X.shape[1])
     found = f"X has {values.flat[place]} at row {row}, column {column}"
     if np.isfinite(values.flat[place]):
@@ -90,9 +92,9 @@ def check_distances(X: Any) -> None:
 def closest_of_distances(X: Any) -> Closest:
     """From (new rows, fitted rows) distances. In a sparse matrix, only what is stored counts."""
     if not sparse.issparse(X):
-        return Closest(X.argmin(axis=1), X.min(axis=1))
+        return Closest(X.argmin(axis=1), X.min(axis=1).clip(min=0))
     counts = np.diff(X.indptr)
     best = np.lexsort((X.indices, X.data, np.repeat(np.arange(len(counts)), counts)))[X.indptr[:-1][counts > 0]]
     found = Closest(np.zeros(len(counts), np.int64), np.full(len(counts), np.inf))
-    found.rows[counts > 0], found.distances[counts > 0] = X.indices[best], X.data[best]
+    found.rows[counts > 0], found.distances[counts > 0] = X.indices[best], X.data[best].clip(min=0)
     return found

@@ -39,7 +39,7 @@ def _span_graph(run: Run, graph: GraphSpace) -> None:
     short = np.bincount(graph.ends.ravel(), minlength=graph.n_rows) < run.min_samples - 1
     if short.any() and run.demand.ceiling == math.inf:
         raise RowError(
-            f"min_samples={run.min_samples} needs {run.min_samples - 1} neighbours for each row, but the graph has "
+            f"this min_samples needs {run.min_samples - 1} neighbours for each row, but the graph has "
             "fewer for {rows}; store more neighbours, lower min_samples, or give the graph's radius as max_distance",
             np.flatnonzero(short),
         )

@@ -9,7 +9,7 @@ from spanlink.runtime.compile import Array, routine
 from spanlink.runtime.memory import pointer
 from spanlink.runtime.workers import Workers
 from spanlink.space.duplicates import hash_sparse_rows
-from spanlink.space.matrix import PrecomputedSpace, refuse_distance
+from spanlink.space.matrix import PrecomputedSpace, refuse_distance, rounding_error
 from spanlink.space.rows import DISTANCE_SIGNATURE
 from spanlink.space.validation import as_csr
 
@@ -30,7 +30,7 @@ class GraphSpace(PrecomputedSpace):
         if count != width:
             raise ValueError(f"a precomputed graph must be square, but X has shape {graph.shape}")
         rows, columns, lengths = np.repeat(np.arange(count), np.diff(graph.indptr)), graph.indices, graph.data
-        is_valid = np.isfinite(lengths) & (lengths >= 0)
+        is_valid = np.isfinite(lengths) & (lengths >= -rounding_error(lengths))
         if not is_valid.all():
             place = is_valid.argmin()
             refuse_distance(lengths[place], rows[place], columns[place])
@@ -40,7 +40,7 @@ class GraphSpace(PrecomputedSpace):
         order = np.argsort(pairs)
         pairs = pairs[order]
         firsts = np.flatnonzero(np.diff(pairs, prepend=-1))
-        self.data = self.lengths = np.minimum.reduceat(lengths[rows != columns][order], firsts) + 0.0
+        self.data = self.lengths = np.minimum.reduceat(lengths[rows != columns][order], firsts).clip(min=0) + 0.0
         self.ends = np.column_stack([pairs[firsts] >> 32, pairs[firsts] & (2**32 - 1)]).astype(np.int32)
         self._starts = np.append(0, np.cumsum(np.bincount(self.ends[:, 0], minlength=count)))
         self._columns = self.ends[:, 1].copy()

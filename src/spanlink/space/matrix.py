@@ -14,6 +14,8 @@ from spanlink.space.space import Space
 from spanlink.space.validation import RowError, as_array, as_numbers
 
 _TOLERANCE = 1e-5  # for a matrix that is symmetric, with a zero diagonal, only up to float32 rounding
+_SIMILARITY_ROUNDING = 2.0**-19  # of 1 - a float32 similarity, however small that is: 16 units in the last place of 1
+_SAMPLE = 4096  # distances
 _SQUARE = 256  # rows and columns compared with their mirror image at a time
 
 
@@ -22,6 +24,21 @@ class PrecomputedSpace(Space):
 
     def adopt(self, X: Any, workers: Workers) -> Space:
         raise ValueError('new rows cannot be placed under metric="precomputed"; fit the whole matrix again')
+
+
+def rounding_error(distances: Array) -> float:
+    """How far from zero a distance may be through rounding alone.
+
+    It goes by the lower of the distinct distances, so neither outliers nor a huge stand-in for "unknown" can raise it.
+    """
+    size = distances.size
+    places = np.arange(size) if size <= _SAMPLE else np.random.default_rng(0).integers(size, size=_SAMPLE)
+    sample = np.unique(distances.flat[places].astype(np.float64))
+    sample = sample[np.isfinite(sample) & (sample > 0)]
+    if not len(sample):
+        return 0.0
+    quartile, median = sample[len(sample) // 4], sample[len(sample) // 2]
+    return float(max(_TOLERANCE * quartile, min(_SIMILARITY_ROUNDING, median / 100)))
 
 
 def refuse_distance(value: float, row: int, column: int) -> None:
@@ -46,6 +63,7 @@ class MatrixSpace(PrecomputedSpace):
         rows, stride = np.arange(count), self.data.strides[-1]
         self._firsts = rows * count - rows * (rows + 1) // 2
         self._starts = (self._firsts - rows - 1) * stride if is_condensed else rows * self.data.strides[0]
+        self._rounding, self._has_negatives = rounding_error(self.data), False
         self.hashes = np.empty(count, np.uint64)
         workers.each(self._check_rows, spans(count, max(1, 2**21 // count)))
         if not is_condensed:
@@ -55,20 +73,26 @@ class MatrixSpace(PrecomputedSpace):
         return {"distance": between, "data": self.data, "starts": self._starts, "column_stride": stride}
 
     def later(self, row: int) -> Array:
-        """A view of a row's distances to the rows after it."""
+        """A row's distances to the rows after it, which may be a view. Those rounded to below zero are zero."""
+        return np.maximum(self._stored(row), 0) if self._has_negatives else self._stored(row)
+
+    def _stored(self, row: int) -> Array:
         values = self.data[row, row + 1 :] if self.data.ndim == 2 else self.data[self._firsts[row] :]
         return values[: self.n_rows - row - 1]
 
     def _check_rows(self, rows: slice) -> None:
         for row in range(rows.start, rows.stop):
-            values = np.array(self.later(row)[None], np.float64)
-            if not hash_rows(values.view(np.uint64), self.hashes[row : row + 1]) or values.min(initial=0) < 0:
-                place = np.argmin(np.isfinite(values) & (values >= 0))
+            values = np.array(self._stored(row)[None], np.float64)
+            least = values.min(initial=0)
+            if least < 0:
+                self._has_negatives = True
+            if not hash_rows(values.view(np.uint64), self.hashes[row : row + 1]) or least < -self._rounding:
+                place = np.argmin(np.isfinite(values) & (values >= -self._rounding))
                 refuse_distance(values[0, place], row, row + 1 + int(place))
 
     def _check_square(self, rows: slice) -> None:
         diagonal = np.abs(self.data.diagonal()[rows].astype(np.float64))
-        noise = _TOLERANCE * float(self.later(0).max(initial=0))
+        noise = self._rounding
         if not (diagonal <= noise).all():
             row = rows.start + np.argmin(diagonal <= noise)
             message = f"X gives {{rows}} a distance of {self.data[row, row]} from itself; it must hold distances"
@@ -85,6 +109,6 @@ def _look_up(kind: str) -> int:
     def between(first: Any, i: int, second: Any, j: int) -> float:
         start = first.data + pointer(first.starts, np.int64)[min(i, j)]
         row = row_view(kind, (start, first.column_stride, first.width, pointer(first.facts, np.float64)))
-        return 0.0 if i == j else row[max(i, j)] + 0.0
+        return 0.0 if i == j else max(row[max(i, j)], 0.0) + 0.0
 
     return routine(between, DISTANCE_SIGNATURE)
