@@ -127,3 +127,14 @@ def test_the_searcher_yields_copies_as_rows():
 def test_bad_arguments_are_named_at_once(index, call, message):
     with pytest.raises(ValueError, match=message):
         call(index)
+
+
+def test_rows_changed_after_the_build_are_never_reported(X, tmp_path):
+    rows, mapped = X[:300].copy(), np.lib.format.open_memmap(tmp_path / "rows.npy", "w+", X.dtype, (300, 12))
+    mapped[:] = rows
+    copying, mapping = spanlink.HNSW(rows), spanlink.HNSW(mapped)
+    rows[7] = mapped[7] = X[7] + 0.01
+    assert [part.item() for part in copying.query(X[7:8])] == [0, 7]
+    for search in lambda: mapping.query(X[7:8]), lambda: list(mapping.neighbours(3)), lambda: pickle.dumps(mapping):
+        with pytest.raises(ValueError, match="row 7 of X has been changed"):
+            search()

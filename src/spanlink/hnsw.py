@@ -15,6 +15,7 @@ from spanlink.runtime.sets import singletons
 from spanlink.runtime.workers import Workers, spans
 from spanlink.space.graph import GraphSpace
 from spanlink.space.inputs import open_space, split_options
+from spanlink.space.ownership import is_mapped, owned
 
 _QUERY_BEAM = 64
 _BATCH = 2**18  # pairs measured at a time
@@ -25,7 +26,8 @@ class HNSW:
     """A hierarchical navigable small world graph (Malkov and Yashunin) over the rows of ``X``.
 
     Pass it to ``fit`` as ``index`` to run several of the HNSW algorithms on one graph. Its searches are approximate,
-    but every distance that it reports is the true one. It reads ``X`` in place, so do not change ``X`` while in use.
+    but every distance that it reports is the true one. It keeps a copy of ``X``, but reads a memory map in
+    place; a search that would return a row that has been changed there raises an error.
 
     Parameters
     ----------
@@ -63,6 +65,7 @@ class HNSW:
             "n_recorded": n_recorded,
         }
         with Workers(n_jobs, progress) as workers:
+            X = owned(X)
             space = open_space(X, metric, metric_options, workers)
             if isinstance(space, GraphSpace):
                 raise ValueError("HNSW needs a distance for every pair, which a sparse precomputed graph does not hold")
@@ -74,6 +77,7 @@ class HNSW:
 
     def __reduce__(self) -> Any:
         # The graph holds addresses of data and of machine code, which mean nothing in a copy or another process.
+        self._check_unchanged(np.arange(len(self.graph.space)))
         return self._rebuild, ()
 
     def __len__(self) -> int:
@@ -110,6 +114,7 @@ class HNSW:
             distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
             for part in spans(len(queries), max(1, _BATCH // max(width, k))):
                 points = graph.search(queries, codes, part, width, workers)
+                self._check_unchanged(points)
                 ends = np.column_stack([np.repeat(codes.points[part], width), points.ravel()])
                 lengths = queries.distances(ends, workers, graph.space).reshape(points.shape)
                 distances[part], rows[part] = self._nearest_rows(lengths, points, k)
@@ -150,6 +155,7 @@ class HNSW:
             lengths, points = np.empty(step), np.empty(step, np.int32)
             count, is_dry = take(searchers, self._singletons, lengths, points)
             space.check()
+            self._check_unchanged(np.append(points[:count], point))
             yield from zip(lengths[:count].tolist(), points[:count].tolist(), strict=True)
             searchers, step = searchers.with_room(), min(2 * step, _LARGEST_STEP)
 
@@ -157,8 +163,14 @@ class HNSW:
         searchers.marks[point] = 1
         rest = np.flatnonzero(searchers.marks == 0)
         with Workers(self._n_jobs) as workers:
+            self._check_unchanged(rest)
             lengths = space.distances(np.column_stack([np.full(len(rest), point), rest]), workers)
         yield from sorted(zip(lengths.tolist(), rest.tolist(), strict=True))
+
+    def _check_unchanged(self, points: Array) -> None:
+        if is_mapped(self.graph.space.data):
+            with Workers(self._n_jobs) as workers:
+                self.graph.space.check_unchanged(np.unique(points), workers)
 
     def _mask(self, exclude: Any) -> Array:
         mask = np.zeros(len(self), bool)

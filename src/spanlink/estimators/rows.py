@@ -1,6 +1,5 @@
 """The rows that an estimator was fitted on, kept to place new ones."""
 
-import copy
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,9 @@ from spanlink.search.closest import Closest, ClosestIndex
 from spanlink.space.duplicates import checksum
 from spanlink.space.inputs import open_space
 from spanlink.space.matrix import rounding_error
-from spanlink.space.metrics.names import ON_CATEGORIES
+from spanlink.space.metrics.definition import Metric
+from spanlink.space.metrics.names import ON_CATEGORIES, find_metric
+from spanlink.space.ownership import is_mapped, owned
 from spanlink.space.space import Space
 from spanlink.space.validation import block_rows
 
@@ -27,6 +28,10 @@ class FittedRows:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_index": None}  # it holds addresses
 
+    @property
+    def metric(self) -> Metric:
+        return find_metric(self._metric, self._options)
+
     def space(self, workers: Workers) -> Space:
         space = open_space(self.data, self._metric, self._options, workers)
         if space.checksum != self._checksum:
@@ -36,10 +41,10 @@ class FittedRows:
     def closest(self, X: Any, n_jobs: int | None) -> Closest:
         with Workers(n_jobs) as workers:
             if self._index is None:
-                # The index is not checked again, so it needs rows that stay as they are.
-                if not isinstance(self.data, np.ndarray) or self.data.flags.writeable:
-                    self.data = copy.deepcopy(self.data)
+                self.data = owned(self.data)
                 self._index = ClosestIndex(self.space(workers), workers)
+            elif is_mapped(self.data):
+                self.space(workers)  # which checks the rows
             return self._index.search(self._alike(X), workers)
 
     def followed_by(self, X: Any, workers: Workers) -> tuple[Any, Space]:

@@ -90,6 +90,12 @@ class MatrixSpace(PrecomputedSpace):
                 place = np.argmin(np.isfinite(values) & (values >= -self._rounding))
                 refuse_distance(values[0, place], row, row + 1 + int(place))
 
+    def _hash_again(self, rows: Array) -> Array:
+        hashes = np.empty(len(rows), np.uint64)
+        for place, row in enumerate(rows):
+            hash_rows(np.array(self._stored(row)[None], np.float64).view(np.uint64), hashes[place:])
+        return hashes
+
     def _check_square(self, rows: slice) -> None:
         diagonal = np.abs(self.data.diagonal()[rows].astype(np.float64))
         noise = self._rounding

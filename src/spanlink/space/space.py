@@ -110,6 +110,22 @@ class Space:
             new, fitted = self.source[adopted[0]], self._adopter.source[adopted[1]]
             raise ValueError(f"the {name} distance of new row {new} and fitted row {fitted} {fault}")
 
+    def check_unchanged(self, points: Array, workers: Workers) -> None:
+        """Raise if the caller has since written to these points' rows, which are read in place."""
+        rows = self.source[points]
+
+        def check_block(part: slice) -> None:
+            if (is_changed := self._hash_again(rows[part]) != self.hashes[rows[part]]).any():
+                row = rows[part][is_changed.argmax()]
+                raise ValueError(f"row {row} of X has been changed since it was fitted; fit again, on a copy of X")
+
+        workers.each_block(check_block, len(rows), block_rows(self.width))
+
+    def _hash_again(self, rows: Array) -> Array:
+        hashes = np.empty(len(rows), np.uint64)
+        hash_rows(self._read(rows).view(np.uint64), hashes)
+        return hashes
+
     def embed(self, points: Array) -> Array:
         """The float64 coordinates that the metric's coder sees, in a new array."""
         rows = self.source[points]
