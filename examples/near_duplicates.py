@@ -27,7 +27,7 @@ arguments = parser.parse_args()
 X = made_up() if arguments.embeddings is None else np.load(arguments.embeddings, mmap_mode="r")
 
 # Only the bottom of the tree is needed. The margin keeps a pair that is on the boundary but for rounding.
-tree = spanlink.fit(X, "cosine", max_distance=1 - arguments.similarity + 1e-9)
+tree = spanlink.fit(X, "cosine", min_similarity=arguments.similarity)
 groups = tree.summary(tree.cut(similarity=arguments.similarity))
 
 # No two kept rows are that similar. A group is a chain of similar pairs, so check that the largest is not too large.

@@ -7,6 +7,7 @@ from scipy.cluster.hierarchy import is_valid_linkage
 
 import spanlink
 from spanlink.algorithms import ALGORITHMS
+from spanlink.runtime import capacity
 
 rng = np.random.default_rng
 
@@ -156,3 +157,27 @@ def test_ties_give_one_partition_in_any_row_order(columns):
 def test_threads_change_no_byte(fit):
     X = rng(17).integers(3, size=(3000, 20))
     assert fit(X, n_jobs=1).linkage.tobytes() == fit(X, n_jobs=3).linkage.tobytes()
+
+
+def test_linkage_takes_scipys_arguments():
+    X, expected = [[0.0], [1.0], [3.0]], [[0, 1, 1, 2], [2, 3, 2, 3]]
+    assert spanlink.linkage(X, "single", "euclidean", False).tolist() == expected
+    assert spanlink.linkage(y=X, optimal_ordering=False).tolist() == spanlink.linkage(X=X).tolist() == expected
+    with pytest.raises(ValueError, match="optimal_leaf_ordering"):
+        spanlink.linkage(X, optimal_ordering=True)
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "needed"),
+    [
+        (np.broadcast_to(0.0, (2 * 10**9, 1)), {}, "104.0"),
+        (np.arange(10.0**5)[:, None], {"min_samples": 50_001}, "60.0"),
+        (np.arange(10.0**6)[:, None], {"algorithm": "hnsw-mst", "max_degree": 1000}, "4.0"),
+    ],
+)
+def test_a_job_that_cannot_fit_in_memory_is_refused_with_both_figures(monkeypatch, tmp_path, rows, options, needed):
+    (tmp_path / "unlimited").write_text("max\n")
+    (tmp_path / "limited").write_text("500000000\n")
+    monkeypatch.setattr(capacity, "_CONTAINER_LIMITS", [tmp_path / name for name in ("unlimited", "limited", "absent")])
+    with pytest.raises(MemoryError, match=f"needs at least {needed} GB, but there are 0.5 GB"):
+        spanlink.fit(rows, **options)

@@ -1,3 +1,7 @@
+import copy
+import dataclasses
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -88,6 +92,54 @@ def test_earlier_numbers_are_kept_and_merges_reported():
     assert tree.cut(distance=1, previous=previous, min_cluster_size=2).tolist() == [3, 3, 3, -1, -1, 3, -1]
     both = tree.cut(distance=[1, 99], previous=np.column_stack([previous, [5] * 5]))
     assert both.T.tolist() == [labels.tolist(), [5] * 7]
+
+
+@pytest.mark.parametrize("first", [[0, 1], [2024, 2025]])
+@pytest.mark.parametrize("kept", [copy.copy, lambda own: own[:], lambda own: pickle.loads(pickle.dumps(own))])
+def test_a_retired_number_is_never_used_again(first, kept):
+    labels = on_a_line(0, 2, 1).cut(distance=1, previous=first)
+    assert labels.tolist() == [first[0]] * 3
+    labels = on_a_line(0, 2, 1).cut(distance=1, previous=kept(labels))
+    assert on_a_line(0, 2, 1, 9).cut(distance=1, previous=labels)[-1] == first[1] + 1
+    assert (type(labels == 0), type(labels.max())) == (np.ndarray, np.int64)
+
+
+@given(seeds)
+def test_no_number_returns_even_if_the_labels_are_kept_as_a_list(seed):
+    places = np.random.default_rng(seed).permutation(40)
+    labels, used = [], set()
+    for count in range(2, 41, 2):
+        before, labels = set(labels), on_a_line(*places[:count]).cut(distance=1, previous=labels).tolist()
+        assert not (set(labels) - before) & used
+        used |= set(labels)
+
+
+@pytest.mark.parametrize(("shared", "total"), [(4, 5), (7, 10), (9, 10), (2, 3), (5, 6), (19, 20)])
+def test_a_forest_holds_the_pairs_at_exactly_its_similarity(shared, total):
+    X, least = np.arange(total) < np.array([[shared], [total], [1]]), shared / total
+    for limit in {"max_distance": 1 - least}, {"max_distance": (total - shared) / total}, {"min_similarity": least}:
+        forest = spanlink.fit(X, "jaccard", **limit)
+        assert forest.cut(similarity=least).tolist() == [0, 0, 1]
+        with pytest.raises(ValueError, match="built up to"):
+            forest.cut(similarity=least - 1e-9)
+    unproven = dataclasses.replace(
+        spanlink.fit(X, "jaccard"), edges=np.array([[0, 2], [1, 2]]), exact_above=np.inf, exact_below=-np.inf
+    )
+    assert unproven.verify(X, below=1 - least).exact_below >= (total - shared) / total
+
+
+def test_a_saved_forest_that_stops_just_short_of_a_similarity_is_not_cut_there():
+    forest = spanlink.fit(np.eye(3), "jaccard", max_distance=0.5)
+    assert dataclasses.replace(forest, max_distance=0.3).cut(similarity=0.7).tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="built up to"):
+        dataclasses.replace(forest, max_distance=1 - 0.8).cut(similarity=0.8)
+
+
+def test_min_similarity_needs_a_similarity_and_no_max_distance():
+    with pytest.raises(ValueError, match="not euclidean; use max_distance"):
+        spanlink.fit(np.eye(3), min_similarity=0.5)
+    with pytest.raises(ValueError, match="not both"):
+        spanlink.fit(np.eye(3), "cosine", min_similarity=0.5, max_distance=0.5)
 
 
 def test_a_split_clusters_number_goes_to_its_larger_part():

@@ -22,6 +22,14 @@ from spanlink.methods import insertion
 seeds = st.integers(0, 10**6)
 ESTIMATORS = [SingleLinkage, HDBSCAN, Genie]
 X = blobs(np.random.default_rng(0), 200, 8, clusters=4)
+NEW = X + np.random.default_rng(1).normal(size=X.shape) * np.geomspace(0.01, 3, len(X))[:, None]
+
+
+def nearest_labels(model, fitted, new, reach):
+    """The label of each new row's nearest fitted row, if that is nearer than the fitted row's reach."""
+    matrix = cdist(new, fitted, {"manhattan": "cityblock"}.get(model.metric, model.metric))
+    rows = matrix.argmin(axis=1)
+    return np.where(matrix.min(axis=1) < np.broadcast_to(reach, len(fitted))[rows], model.labels_[rows], -1)
 
 
 @pytest.mark.parametrize("kind", ESTIMATORS)
@@ -65,7 +73,7 @@ def test_single_linkage_equals_scikit_learns(options):
     options |= {"linkage": "single", "compute_distances": True}
     ours, theirs = SingleLinkage(**options).fit(X), cluster.AgglomerativeClustering(**options).fit(X)
     assert same_partition(ours.labels_, theirs.labels_)
-    assert (ours.predict(X) == ours.labels_).all()
+    assert (ours.predict(NEW) == nearest_labels(ours, X, NEW, options.get("distance_threshold", np.inf))).all()
     np.testing.assert_allclose(ours.distances_, theirs.distances_)
     np.testing.assert_array_equal(ours.children_, np.sort(theirs.children_))
     for name in ("n_clusters_", "n_leaves_", "n_connected_components_", "n_features_in_"):
@@ -78,7 +86,7 @@ def test_the_threshold_is_exclusive_as_in_scikit_learn():
     assert model.predict([[-3, -4], [-3, -3]]).tolist() == [-1, 0]
 
 
-@pytest.mark.parametrize("algorithm", ["auto", "kd_tree", "approximate"])
+@pytest.mark.parametrize("algorithm", ["auto", "kd_tree"])
 def test_hdbscan_equals_scikit_learns(algorithm):
     ours = HDBSCAN(15, store_centers="both", algorithm=algorithm).fit(X)
     theirs = cluster.HDBSCAN(15, store_centers="both", copy=True).fit(X)
@@ -96,7 +104,7 @@ def test_pipelines_clones_and_pickles(kind):
     pipeline = make_pipeline(StandardScaler(), kind())
     labels = pipeline.fit_predict(X)
     assert (pipeline.predict(X) == labels).all()
-    assert (pickle.loads(pickle.dumps(pipeline)).predict(X) == labels).all()
+    assert (pickle.loads(pickle.dumps(pipeline)).predict(NEW) == pipeline.predict(NEW)).all()
     assert (clone(pipeline).fit_predict(X) == labels).all()
 
 
@@ -134,8 +142,55 @@ def test_predict_finds_the_exactly_nearest_row(seed, shape, columns, metric):
 def test_hdbscan_predicts_only_fitted_labels_or_noise(rows, epsilon):
     model = HDBSCAN(cluster_selection_epsilon=epsilon, allow_single_cluster=True).fit(rows)
     assert (model.predict(rows) == model.labels_).all()
-    assert set(model.predict(X + 0.1)) <= {*model.labels_, -1}
+    reaches = model.tree_.hdbscan_details(cluster_selection_epsilon=epsilon, allow_single_cluster=True).reaches
+    assert (model.predict(NEW) == nearest_labels(model, rows, NEW, reaches)).all()
     assert (model.predict(rows + 1000) == -1).all()
+
+
+def test_hdbscan_predicts_noise_beyond_the_height_at_which_a_cluster_splits_off():
+    rows = np.array([0, 1, 2, 12, 13, 14, 114, 115, 116, 400])[:, None]  # the groups join at 10 and at 100
+    model = HDBSCAN(3, 1).fit(rows)
+    assert model.labels_.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2, -1]
+    new = np.array([-10, -9.9, 6.9, 7.1, 23.9, 24, 65, 215.9, 216, 399])[:, None]
+    assert model.predict(new).tolist() == [-1, 0, 0, 1, 1, -1, 2, 2, -1, -1]
+
+
+def test_an_approximate_hdbscan_is_near_the_exact_one():
+    rows = blobs(np.random.default_rng(0), 4000, 30, clusters=4)
+    rough = HDBSCAN(100, 5, algorithm="approximate", algorithm_params={"effort": 0.03}).fit(rows)
+    assert not rough.tree_.is_exact
+    assert same_partition(rough.labels_, HDBSCAN(100, 5).fit(rows).labels_)
+
+
+def test_a_read_only_view_is_not_trusted_to_stay_unchanged(tmp_path):
+    rows = np.lib.format.open_memmap(tmp_path / "rows.npy", "w+", X.dtype, X.shape)
+    rows[:], owner = X, X.copy()
+    view = owner.view()
+    view.flags.writeable = False
+    viewing, mapping = Genie(4).fit(view), Genie(4).fit(np.load(tmp_path / "rows.npy", "r"))
+    expected = nearest_labels(viewing, X, NEW, np.inf)
+    for model in viewing, mapping:
+        assert (model.predict(NEW) == expected).all()
+    rows[:] = owner[:] = X[::-1]
+    assert (viewing.predict(NEW) == expected).all()
+    with pytest.raises(ValueError, match="changed since"):
+        mapping.predict(NEW)
+
+
+@pytest.mark.parametrize("added", [2, 100])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({}, {"metric": "cosine"}),
+        ({"metric": "minkowski", "metric_params": {"p": 3}}, {"metric_params": {"p": 4}}),
+        ({"connectivity": np.ones((200, 200))}, {"connectivity": None}),
+    ],
+)
+def test_rows_are_not_added_under_another_metric(before, after, added):
+    model = SingleLinkage(**before).fit(X)
+    with pytest.raises(ValueError, match="changed since the fit"):
+        model.set_params(**after).partial_fit(NEW[:added])
+    assert model.n_leaves_ == len(X)
 
 
 def test_rows_changed_after_the_fit_never_give_wrong_labels():

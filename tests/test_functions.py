@@ -1,8 +1,9 @@
-"""A user's own metric is compiled once, and again whenever a value that it reads has changed."""
+"""A user's own metric is compiled once for each state of what it reads. No tree mixes two metrics."""
 
 import types
 
 import numpy as np
+import pytest
 
 import spanlink
 from spanlink.space.metrics.names import find_metric
@@ -28,3 +29,23 @@ def test_a_function_follows_the_values_that_it_reads(monkeypatch):
     assert find_metric(scaled).distance(np.zeros(1), np.ones(1)) == 30
     monkeypatch.setitem(globals(), "TABLE", np.ones(200_000))
     assert find_metric(scaled).distance(np.zeros(1), np.ones(1)) == 6
+
+
+def first_gap(a, b):
+    return abs(a[0] - b[0])
+
+
+def half_gap(a, b):
+    return abs(a[0] - b[0]) / 2
+
+
+@pytest.mark.parametrize("min_samples", [1, 4])
+@pytest.mark.parametrize("check", ["verify", "audit"])
+def test_a_tree_is_checked_under_its_own_metric_only(check, min_samples):
+    X = np.random.default_rng(0).normal(size=(50, 2))
+    named, own = (getattr(spanlink.fit(X, metric, min_samples=min_samples), check) for metric in ("l2", first_gap))
+    assert repr(named(X, metric="euclidean")) == repr(named(X))
+    own(X, metric=first_gap)
+    for call, metric in (named, "cosine"), (named, first_gap), (own, "euclidean"), (own, half_gap):
+        with pytest.raises(ValueError, match="tree was fitted with"):
+            call(X, metric=metric)

@@ -109,7 +109,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 
     (tmp_path / "tree").write_text("old")
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="disk full"):
+    with pytest.raises(OSError, match="tree: disk full"):
         spanlink.load(FIXTURE).save(tmp_path / "tree")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 

@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 from spanlink.api import cophenetic_correlation, fit, linkage
 from spanlink.configuration import show_config
-from spanlink.hierarchy import Hierarchy
+from spanlink.hierarchy import Hierarchy, load
 
 if TYPE_CHECKING:
     from spanlink.estimators import HDBSCAN, Genie, SingleLinkage
     from spanlink.hnsw import HNSW
-    from spanlink.storage import load
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,7 +28,6 @@ __all__ = [
 # Loaded on first use, so that importing spanlink does not import scikit-learn.
 _LAZY = {
     "HNSW": "hnsw",
-    "load": "storage",
     "SingleLinkage": "estimators",
     "HDBSCAN": "estimators",
     "Genie": "estimators",

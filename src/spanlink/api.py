@@ -12,13 +12,21 @@ from spanlink.fitted import outcome
 from spanlink.hierarchy import Hierarchy
 from spanlink.methods.precomputed import span_precomputed
 from spanlink.methods.run import Run
-from spanlink.runtime.arguments import real_number, whole_number
+from spanlink.runtime.arguments import whole_number
+from spanlink.runtime.capacity import require_memory
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers
 from spanlink.space.inputs import open_space, split_options
-from spanlink.space.validation import RowError, as_array
+from spanlink.space.metrics.functions import FUNCTION
+from spanlink.space.metrics.names import metric_name
+from spanlink.space.validation import MAX_ROWS, RowError, as_array
 from spanlink.tree.comparison import correlation
 from spanlink.tree.dendrogram import linkage_edges
+from spanlink.tree.similarity import find_ceiling
+
+# The least that any fit holds, in bytes. A row has a hash, a point, and an edge both in the forest and in the result.
+_ROW_BYTES = 8 + 4 + 16 + 24
+_NEIGHBOUR_BYTES = 12
 
 
 def fit(
@@ -28,6 +36,7 @@ def fit(
     *,
     min_samples: int = 1,
     max_distance: float | None = None,
+    min_similarity: float | None = None,
     ids: Any = None,
     random_state: int | None = 0,
     n_jobs: int | None = None,
@@ -49,12 +58,14 @@ def fit(
         Above 1, link by HDBSCAN's mutual reachability. It counts the row itself, as in scikit-learn.
     max_distance : float, optional
         Build only the forest up to and including this height, which is faster.
+    min_similarity : float, optional
+        The same as a similarity, under jaccard, cosine or correlation.
     ids : sequence, optional
         A name for each row, kept as text for exports and saved trees.
     random_state : int or None
         Seeds the search. With "exact" it can only change which of several tied edges is taken.
     n_jobs : int or None
-        Threads; by default, one for each core that the process may use. It never changes the result.
+        Threads; by default, every core that the process may use, up to OMP_NUM_THREADS. It never changes the result.
     progress : bool or None
         Whether to show a progress bar on stderr; by default, on long runs in a terminal or a notebook.
     **options
@@ -65,12 +76,18 @@ def fit(
     build = find_algorithm(algorithm, options)
     min_samples = whole_number("min_samples", min_samples, 1)
     seed = None if random_state is None else whole_number("random_state", random_state, 0)
-    ceiling = math.inf if max_distance is None else real_number("max_distance", max_distance)
+    ceiling = find_ceiling(metric_name(metric) or FUNCTION, max_distance, min_similarity)
+    shape: Any = getattr(X, "shape", ())
+    if len(shape) == 2 and isinstance(shape[0], int) and shape[0] <= MAX_ROWS:
+        require_memory(shape[0] * _ROW_BYTES, f"a tree of {shape[0]:,} rows", "fit fewer rows")
     names = None if ids is None else np.array([str(name) for name in ids], np.dtypes.StringDType())
     with Workers(n_jobs, progress) as workers, _naming(names):
         space = open_space(X, metric, metric_options, workers)
         if names is not None and len(names) != space.n_rows:
             raise ValueError(f"there are {len(names):,} ids for {space.n_rows:,} rows")
+        if min_samples <= space.n_rows:
+            size = len(space) * (min(min_samples, len(space)) - 1) * _NEIGHBOUR_BYTES
+            require_memory(size, f"min_samples={min_samples} on {len(space):,} distinct rows", "lower min_samples")
         run = Run(space, workers, min_samples, seed, ceiling)
         proven_above = 0.0 if span_precomputed(run, algorithm) else build(run, **options)
         return Hierarchy(
@@ -97,11 +114,27 @@ def _naming(ids: Array | None) -> Iterator[None]:
         raise error.named(ids) from None
 
 
-def linkage(X: Any, method: str = "single", metric: Any = "euclidean", **keywords: Any) -> Array:
+def linkage(
+    X: Any = None,
+    method: str = "single",
+    metric: Any = "euclidean",
+    optimal_ordering: bool = False,
+    *,
+    y: Any = None,
+    **keywords: Any,
+) -> Array:
     """What ``scipy.cluster.hierarchy.linkage(X, "single", metric)`` returns. It takes the keywords of ``fit``.
 
-    As in SciPy, a 1-D ``X`` is a condensed distance matrix, whatever the metric.
+    As in SciPy, ``X`` may be called ``y``, and a 1-D ``X`` is a condensed distance matrix, whatever the metric.
     """
+    if (X is None) == (y is None):
+        raise TypeError("linkage takes its data once, either as X or as y")
+    X = y if X is None else X
+    if optimal_ordering:
+        raise ValueError(
+            "optimal_ordering needs every distance at once, so it must be False; for few rows, pass the result to "
+            "scipy.cluster.hierarchy.optimal_leaf_ordering"
+        )
     if method != "single":
         raise ValueError(f'spanlink does single linkage only, so method must be "single"; got {method!r}')
     if len(X.shape if hasattr(X, "shape") else as_array(X).shape) == 1:

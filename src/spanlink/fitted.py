@@ -13,10 +13,15 @@ from spanlink.runtime.arguments import real_number, whole_number
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers
 from spanlink.space.inputs import open_space
+from spanlink.space.metrics.functions import FUNCTION
+from spanlink.space.metrics.names import find_metric
 from spanlink.space.space import Space
 from spanlink.tree.copies import with_copies
 from spanlink.tree.dendrogram import linkage_matrix
 from spanlink.tree.fold import Edges
+from spanlink.tree.similarity import with_margin
+
+_PROBED_EDGES = 3  # by which a function is recognised. Each costs two distances a row.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,6 +112,7 @@ class Fitted:
         """
         floor = 0.0 if above is None else real_number("above", above)
         ceiling = self.max_distance if below is None else real_number("below", below, 0, self.max_distance)
+        ceiling = min(with_margin(ceiling, self.metric), self.max_distance)
         if above is not None and below is not None:
             raise ValueError("give above or below, not both; to prove both ends, call verify twice")
         with Workers(n_jobs, progress) as workers:
@@ -158,9 +164,12 @@ class Fitted:
         return run
 
     def _space(self, X: Any, workers: Workers, metric: Any) -> Space:
+        if metric is not None and (name := find_metric(metric, self.metric_options).name) != self.metric:
+            raise ValueError(f"this tree was fitted with the {self.metric} metric, not {name}; for that one, fit again")
         space = open_space(X, metric or self.metric, self.metric_options, workers)
         if space.checksum != self.checksum:
             raise ValueError("X is not the data that this tree was fitted on: its rows or their order differ")
+        check_function(self, space, workers)
         return space
 
     @property
@@ -185,6 +194,27 @@ class Fitted:
         if len(self.heights):
             facts.append(f"heights {self.heights[0]:.6g} to {self.heights[-1]:.6g}")
         return f"<{type(self).__name__}: {', '.join(facts)}, {self.guarantee}>"
+
+
+def check_function(tree: Fitted, space: Space, workers: Workers) -> None:
+    """Refuse a space whose metric is a function other than the tree's. Its first rows must be the tree's."""
+    if tree.metric != FUNCTION or not len(tree.heights):
+        return
+    lengths = space.distances(tree.edges, workers)
+    is_equal = np.isclose(lengths, tree.heights, 1e-9, 0)
+    if tree.min_samples > 1:
+        # A higher edge is at a core distance, which is the distance from one of its ends to some row.
+        is_equal |= lengths < tree.heights
+        for edge in np.linspace(0, len(lengths) - 1, _PROBED_EDGES, dtype=int):
+            pairs = np.column_stack([np.repeat(tree.edges[edge], tree.n_rows), np.tile(np.arange(tree.n_rows), 2)])
+            is_equal[edge] &= np.isclose(space.distances(pairs, workers), tree.heights[edge], 1e-9, 0).any()
+    if not is_equal.all():
+        edge = is_equal.argmin()
+        (i, j), height = tree.edges[edge], tree.heights[edge]
+        raise ValueError(
+            f"the metric is not the function that this tree was fitted with: it puts rows {i} and {j} at "
+            f"{lengths[edge]}, but the tree links them at {height}; for another function, fit again"
+        )
 
 
 def outcome(run: Run, above: float, below: float, max_distance: float) -> dict[str, Any]:

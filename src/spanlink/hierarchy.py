@@ -8,16 +8,16 @@ import numpy as np
 from spanlink.fitted import Fitted
 from spanlink.runtime.arguments import real_number, whole_number
 from spanlink.runtime.compile import Array
+from spanlink.storage import read_tree, write_tree
 from spanlink.tree.condensed import Condensed, condense
 from spanlink.tree.cuts import as_labels, merged_clusters, with_noise_assigned, with_previous_numbers, without_small
 from spanlink.tree.dendrogram import components
 from spanlink.tree.exports import newick
 from spanlink.tree.genie import genie
+from spanlink.tree.numbering import first_unused, remembering
 from spanlink.tree.selection import Details, Selection, details
+from spanlink.tree.similarity import ROUNDING, height_of
 from spanlink.tree.summary import summary
-
-_LEAST_SIMILARITY = {"jaccard": 0.0, "cosine": -1.0, "correlation": -1.0}  # the metrics that are 1 - a similarity
-_ROUNDING = 2.0**-50  # of a similarity, of one minus it, and of such a distance, together
 
 
 class Hierarchy(Fitted):
@@ -35,7 +35,7 @@ class Hierarchy(Fitted):
         min_cluster_size: int = 1,
         assign_noise: bool = False,
         previous: Any = None,
-        next_label: int = 0,
+        next_label: int | None = None,
     ) -> Array:
         """Labels from one level of the tree, or an (n_rows, k) array of them from a sequence of k levels.
 
@@ -53,9 +53,10 @@ class Hierarchy(Fitted):
             Give each noise row the cluster that the tree joins it to first. The clusters keep their numbers.
         previous : array, optional
             Earlier labels of the first rows, with a column for each level. Their numbers are kept: where clusters
-            have merged, that of the largest. ``merged`` lists those.
-        next_label : int
+            have merged, that of the largest. ``merged`` lists those. A retired number is not used again.
+        next_label : int, optional
             With ``previous``, new clusters are numbered from here, or from above all of its labels if that is higher.
+            Labels that were cut with ``previous`` carry it as an attribute; for others it is their number of rows.
         """
         name, levels = _one_of(n_clusters=n_clusters, distance=distance, similarity=similarity)
         is_single = np.ndim(levels) == 0
@@ -63,9 +64,10 @@ class Hierarchy(Fitted):
         if not counts:
             raise ValueError(f"{name} is an empty sequence")
         min_cluster_size = whole_number("min_cluster_size", min_cluster_size, 1)
-        next_label = whole_number("next_label", next_label, 0, 2**62)
+        unused = 0 if next_label is None else whole_number("next_label", next_label, 0, 2**62)
         if previous is not None:
-            previous = self._earlier(previous, () if is_single else (len(counts),)).reshape(-1, len(counts))
+            earlier = self._earlier(previous, () if is_single else (len(counts),)).reshape(-1, len(counts))
+            unused = first_unused(previous) if next_label is None else unused
 
         columns = np.empty((len(counts), self.n_rows), np.int64)
         for column, count in enumerate(counts):
@@ -73,10 +75,11 @@ class Hierarchy(Fitted):
             if assign_noise:
                 labels = with_noise_assigned(labels, self.edges)
             if previous is not None:
-                earlier = previous[:, column]
-                labels = with_previous_numbers(labels, earlier, max(next_label, earlier.max(initial=-1) + 1))
+                before = earlier[:, column]
+                labels = with_previous_numbers(labels, before, max(unused, before.max(initial=-1) + 1))
             columns[column] = labels
-        return columns[0] if is_single else columns.T
+        labels = columns[0] if is_single else columns.T
+        return labels if previous is None else remembering(labels, max(unused, int(earlier.max(initial=-1)) + 1))
 
     def merges_at(self, n_clusters: Any = None, *, distance: Any = None, similarity: Any = None) -> int:
         """How many of the edges lie inside the clusters of one level. They are the first ones."""
@@ -85,16 +88,15 @@ class Hierarchy(Fitted):
             if whole_number(name, level, 1, self.n_rows) < self.n_components:
                 raise ValueError(f"n_clusters is {level}, but this is a forest of {self.n_components:,} components")
             return self.n_rows - int(level)
-        rounding = 0.0
         if name == "distance":
-            height = real_number(name, level)
-        elif self.metric in _LEAST_SIMILARITY:
-            height, rounding = 1 - real_number(name, level, _LEAST_SIMILARITY[self.metric], 1), _ROUNDING
+            height = needed = real_number(name, level)
         else:
-            raise ValueError(f"similarity needs one of {', '.join(_LEAST_SIMILARITY)}, not {self.metric}; use distance")
-        if height - rounding > self.max_distance:
+            height = height_of(name, level, self.metric, "distance")
+            # A saved forest may have no margin. Built up to 0.2 it holds the pairs at 4/5, but not up to 1 - 0.8.
+            height, needed = height + ROUNDING, round(height, 15)
+        if needed > self.max_distance:
             raise ValueError(f"cannot cut at {name} {level}: the tree was built up to max_distance={self.max_distance}")
-        return int(np.searchsorted(self.heights, height + rounding, "right"))
+        return int(np.searchsorted(self.heights, height, "right"))
 
     def merged(self, previous: Any, labels: Any) -> dict[int, list[int]]:
         """For each cluster of ``labels`` that holds rows of several ``previous`` clusters, the numbers of those."""
@@ -172,9 +174,7 @@ class Hierarchy(Fitted):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file for ``spanlink.load``. If that fails, whatever was at the path stays as it was."""
-        from spanlink.storage import save
-
-        save(self, path)
+        write_tree(self, path)
 
     def to_newick(self, names: Any = None) -> str:
         """Newick text, with a line for each component. Leaves are named by ``names``, the ids or the row numbers."""
@@ -253,6 +253,11 @@ class Hierarchy(Fitted):
                 f"for each level; got {labels.shape}"
             )
         return labels
+
+
+def load(path: str | os.PathLike[str]) -> Hierarchy:
+    """Read a hierarchy that ``Hierarchy.save`` wrote. Nothing in the file is run, and all of it is checked."""
+    return Hierarchy(**read_tree(path))
 
 
 def _one_of(**choices: Any) -> tuple[str, Any]:

@@ -14,7 +14,6 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from spanlink.fitted import Fitted
-from spanlink.hierarchy import Hierarchy
 from spanlink.runtime.arguments import whole_number
 from spanlink.runtime.compile import Array
 from spanlink.space.validation import MAX_ROWS
@@ -28,29 +27,38 @@ _DAMAGE = (zipfile.BadZipFile, EOFError, KeyError, OSError, OverflowError, Runti
 
 
 @contextmanager
+def writing_to(name: str | os.PathLike[str]) -> Iterator[None]:
+    """An error of the system, such as a full disk, names this file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno is None:
+            raise OSError(f"cannot write to {os.fspath(name)}: {error}") from None
+        raise OSError(error.errno, error.strerror, os.fspath(name)) from None
+
+
+@contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A new file that takes the path's place, and its permissions, only once it is whole and on the disk."""
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise ValueError(f"cannot write to {os.fspath(path)}: it is not a regular file")
     draft = target.with_name(f".spanlink-{secrets.token_hex(8)}.tmp")
-    try:
+    with writing_to(path):
         file = draft.open("xb")
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    try:
-        with file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+        try:
+            with file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
-def save(tree: Fitted, path: str | os.PathLike[str]) -> None:
+def write_tree(tree: Fitted, path: str | os.PathLike[str]) -> None:
     header = {"format": FORMAT, "version": VERSION, "has_ids": tree.ids is not None}
     header |= {name: getattr(tree, name) for name in _PLAIN}
     header |= {name: repr(float(getattr(tree, name))) for name in _HEIGHTS}
@@ -66,8 +74,8 @@ def save(tree: Fitted, path: str | os.PathLike[str]) -> None:
             archive.writestr(zipfile.ZipInfo(name), content)  # undated, so that equal trees give equal bytes
 
 
-def load(path: str | os.PathLike[str]) -> Hierarchy:
-    """Read a hierarchy that ``Hierarchy.save`` wrote. Nothing in the file is run, and all of it is checked."""
+def read_tree(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The checked fields of a saved hierarchy."""
     with open(path, "rb") as file:
         try:
             archive = zipfile.ZipFile(file)
@@ -76,7 +84,7 @@ def load(path: str | os.PathLike[str]) -> Hierarchy:
                 raise ValueError(f"its format is {header['format']!r}")
             version = whole_number("its version", header["version"], 1)
             if version <= VERSION:
-                return _hierarchy(archive, header)
+                return _fields(archive, header)
         except _DAMAGE as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error) or "it ends too soon"
             raise ValueError(f"{os.fspath(path)} is damaged, or is not a spanlink tree: {cause}") from None
@@ -95,7 +103,7 @@ def _read(archive: zipfile.ZipFile, name: str) -> bytes:
     return archive.read(name)
 
 
-def _hierarchy(archive: zipfile.ZipFile, header: dict[str, Any]) -> Hierarchy:
+def _fields(archive: zipfile.ZipFile, header: dict[str, Any]) -> dict[str, Any]:
     for name, kind in (_PLAIN | dict.fromkeys(_HEIGHTS, str) | {"has_ids": bool}).items():
         if type(header[name]) is not kind:
             raise ValueError(f"{name} is {header[name]!r}")
@@ -114,7 +122,7 @@ def _hierarchy(archive: zipfile.ZipFile, header: dict[str, Any]) -> Hierarchy:
         if not isinstance(ids, list) or len(ids) != size or set(map(type, ids)) != {str}:
             raise ValueError("its ids are not one text for each row")
         fields["ids"] = np.array(ids, np.dtypes.StringDType())
-    return Hierarchy(edges=edges, heights=heights, **fields)
+    return fields | {"edges": edges, "heights": heights}
 
 
 def _check_forest(edges: Array, heights: Array, size: int, max_distance: float) -> None:

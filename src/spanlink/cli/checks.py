@@ -28,8 +28,7 @@ from spanlink.cli.reading.files import blaming, read_data
 from spanlink.cli.reading.request import Data
 from spanlink.cli.saved import tree_argument
 from spanlink.cli.summary import show, tree_facts
-from spanlink.hierarchy import Hierarchy
-from spanlink.storage import load
+from spanlink.hierarchy import Hierarchy, load
 from spanlink.tree import comparison
 from spanlink.tree.dendrogram import linkage_edges
 from spanlink.tree.fold import Edges

@@ -11,7 +11,7 @@ from spanlink.cli.options import COUNT, HEIGHT, INPUT, OUTPUT, Command, formulas
 from spanlink.cli.output import check_ids, check_outputs, check_table_name, opened, write_table
 from spanlink.cli.reading.files import extension
 from spanlink.cli.summary import show, tree_facts
-from spanlink.storage import load
+from spanlink.hierarchy import load
 
 tree_argument = click.argument("path", metavar="TREE", type=INPUT)
 

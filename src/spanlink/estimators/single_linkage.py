@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_memory
 
 from spanlink.api import fit
 from spanlink.estimators.base import TreeClusterer, clusters_below, within_rows
-from spanlink.fitted import outcome
+from spanlink.fitted import check_function, outcome
 from spanlink.hierarchy import Hierarchy
 from spanlink.methods.insertion import insert
 from spanlink.methods.run import Run
@@ -20,6 +20,7 @@ from spanlink.runtime.arguments import real_number
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers
 from spanlink.space.inputs import open_space
+from spanlink.space.metrics.names import find_metric
 from spanlink.space.space import Space
 from spanlink.tree.dendrogram import merges
 from spanlink.tree.fold import Edges
@@ -112,12 +113,18 @@ class SingleLinkage(TreeClusterer):
     @available_if(_takes_rows)
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows after the fitted ones. What was exact stays exact, and the clusters keep their labels."""
-        fitted = getattr(self, "_rows", None)
-        if fitted is None:
+        if not hasattr(self, "tree_"):
             return self.fit(copy.deepcopy(X))  # callers often refill one buffer
+        fitted, metric = self._rows, find_metric(self.metric, self._metric_options())
+        if fitted is None or self.tree_.metric != metric.name or fitted.metric != metric:
+            raise ValueError(
+                "metric, metric_params or connectivity has changed since the fit, and one tree cannot mix two kinds of "
+                "distance; set it back, or call fit"
+            )
         X = self._checked(X, reset=False)
         with Workers(self.n_jobs) as workers:
             data, space = fitted.followed_by(X, workers)
+            check_function(self.tree_, space, workers)
             self._check_level(data)
             if X.shape[0] > _REFIT_SHARE * data.shape[0]:
                 tree = self._fit_tree(data, 1)
@@ -140,7 +147,7 @@ class SingleLinkage(TreeClusterer):
     def _label(self, tree: Hierarchy, previous: Array) -> None:
         reach = math.inf if self.distance_threshold is None else self.distance_threshold
         count = self.n_clusters or clusters_below(tree, reach)
-        self.labels_ = tree.cut(count, previous=previous, next_label=self._next_label)
+        self.labels_ = np.asarray(tree.cut(count, previous=previous, next_label=self._next_label))
         self.merged_ = tree.merged(previous, self.labels_)
         self._reach, self._next_label = reach, max(self._next_label, int(self.labels_.max()) + 1)
         self.n_clusters_, self.n_leaves_, self.n_connected_components_ = count, tree.n_rows, tree.n_components

@@ -17,6 +17,7 @@ from spanlink.paper.graph import SEARCHES_PER_TASK, Graph, Layers, Scratch, expl
 from spanlink.paper.outliers import link_outliers
 from spanlink.paper.scores import NO_ENTRY, Scorer, entry, insert, node_of, score
 from spanlink.runtime.arguments import whole_number
+from spanlink.runtime.capacity import require_memory
 from spanlink.runtime.compile import Array, as_int64, jitable, kernel
 from spanlink.runtime.memory import address, aligned, is_raised, prefetch
 from spanlink.runtime.workers import Workers, spans
@@ -65,6 +66,8 @@ def build_graph(
     width = whole_number("ef_construction", EF_CONSTRUCTION if ef_construction is None else ef_construction, 1)
     n_recorded = whole_number("n_recorded", 0 if n_recorded is None else n_recorded, 0, _LARGEST_DEGREE)
     count = len(space)
+    size = count * (4 * degree + 8 * n_recorded)
+    require_memory(size, f"a graph of {count:,} distinct rows", "lower max_degree or n_recorded")
     codes = space.encode(rng, workers, Demand(pairs_per_row=_TILE_PAIRS)).take(rng.permutation(count))
     sizes = [count]
     while sizes[-1] >= degree:
