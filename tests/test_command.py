@@ -8,8 +8,11 @@ import os
 import re
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
+import click
 import numpy as np
 import pyarrow.parquet
 import pytest
@@ -91,6 +94,25 @@ def test_previous_numbers_follow_the_ids_and_are_never_reused():
     assert found["labels"]["cluster"] == [10, 3, 3, 3, 11]
     assert sorted(found["clusterings"]["distance_1"]["merged"]["3"]) == [3, 7]
     assert "same cuts" in refusal("cluster", "new.csv", "-d", "1,2", "--previous", "old.csv")
+
+
+@pytest.mark.parametrize(("suffix", "cuts", "column"), [(".csv", "1", "cluster"), (".parquet", "1,0.5", "distance_1")])
+def test_a_number_retired_weeks_ago_is_not_used_again(suffix, cuts, column):
+    rows, previous = ["id,x", "a,0.5", "b,2.5", "link,1.5", "unrelated,9.5"], []
+    for week, count in enumerate([2, 3, 3]):
+        Path("rows.csv").write_text("\n".join(rows[: count + 1]))
+        run("cluster", "rows.csv", "-d", cuts, *previous, "-o", f"week{week}{suffix}")
+        previous = ["--previous", f"week{week}{suffix}"]
+    Path("rows.csv").write_text("\n".join(rows))
+    labels = facts("cluster", "rows.csv", "-d", cuts, *previous)["labels"]
+    assert labels[column] == [0, 0, 0, 2]
+    assert f"next_{column}" not in labels
+
+
+@pytest.mark.parametrize("limit", [("--min-similarity", 0.8), ("--max-distance", 1 - 0.8)])
+def test_a_forest_is_cut_at_its_own_similarity(limit):
+    np.save("bits.npy", np.arange(5) < np.array([[4], [5], [1]]))
+    assert facts("cluster", "bits.npy", "-m", "jaccard", *limit, "-s", 0.8)["labels"]["cluster"] == [0, 0, 1]
 
 
 OLD = "id,cluster\n007,5\n010,3\n120,3\n"
@@ -199,6 +221,62 @@ def test_an_id_is_neither_changed_nor_written_as_a_formula_unasked():
     assert facts("cut", "ids.tree", "-k", 2, "--previous", "old.csv")["labels"]["cluster"] == [0, 0, 1]
     assert "--formulas" in refusal("export", "ids.tree")
     assert table(run("export", "ids.tree", "--formulas", "escape").stdout)["source_id"] == ["'=1+1", "'@b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "output", "safe"),
+    [
+        ("x;=1+1", "out.csv", "x;'=1+1"),
+        ("=a\t @b|-c", "out.csv", "'=a\t' @b|'-c"),
+        ('x;"=1+1', "out.csv", "x;'\"=1+1"),
+        ("x\n+y", "out.csv", "x\n'+y"),
+        ("x,=1+1", "out.tsv", "x,'=1+1"),
+        ("x,=1+1", "out.csv", None),
+        ("x;-1;y=2", "out.csv", None),
+    ],
+)
+def test_a_formula_behind_another_separator_is_guarded_too(name, output, safe):
+    spanlink.fit([[0], [9]], ids=["plain", name]).save("ids.tree")
+    if safe:
+        assert "--formulas" in refusal("cut", "ids.tree", "-k", 2, "-o", output)
+    run("cut", "ids.tree", "-k", 2, "-o", output, *(["--formulas", "escape"] if safe else []))
+    with open(output, newline="") as file:
+        assert list(csv.reader(file, delimiter="\t" if output == "out.tsv" else ","))[2] == [safe or name, "1"]
+    assert facts("cut", "ids.tree", "-k", 2, "--previous", output)["labels"]["cluster"] == [0, 1]
+
+
+def test_patterns_are_not_expanded_to_file_names_on_windows(monkeypatch, capsys):
+    Path("rows.csv").write_text("a,b\n0.5,1\n0.6,1\n9.5,2\n")
+    monkeypatch.setattr(click.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setattr(sys, "argv", ["spanlink", "cluster", "rows.csv", "--columns", "*", "-k", "2"])
+    main(standalone_mode=False)
+    assert table(capsys.readouterr().out)["cluster"] == ["0", "0", "1"]
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_a_write_error_names_the_file(tree):
+    assert "No space left on device: '/dev/full'" in refusal("cut", "x.tree", "-k", 2, "-o", "/dev/full")
+
+
+@pytest.mark.parametrize(
+    "header", ["{'shape': (4, 2", "{[]: 1}", f"{{'descr': '<f8', 'fortran_order': False, 'shape': ({10**30}, 2)}}"]
+)
+def test_a_damaged_array_header_is_reported(header):
+    content = b"\x93NUMPY\x01\x00" + len(header).to_bytes(2, "little") + header.encode() + bytes(64)
+    Path("bad.npy").write_bytes(content)
+    with zipfile.ZipFile("bad.npz", "w") as archive:
+        archive.writestr("x.npy", content)
+    for name in "bad.npy", "bad.npz":
+        assert refusal("cluster", name, "-k", 2).startswith(name)
+
+
+@pytest.mark.parametrize("field", [6, 8, 10], ids=["version", "flags", "compression"])
+def test_a_damaged_archive_directory_is_reported(field):
+    np.savez("bad.npz", x=np.eye(3))
+    content = bytearray(Path("bad.npz").read_bytes())
+    content[content.index(b"PK\x01\x02") + field] = 0xFF
+    Path("bad.npz").write_bytes(content)
+    assert refusal("cluster", "bad.npz", "-k", 2).startswith("bad.npz")
 
 
 def test_exports(tree):

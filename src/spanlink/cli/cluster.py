@@ -1,7 +1,6 @@
 """``spanlink cluster``: from a data file to labels and a tree."""
 
 import json
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,6 +37,7 @@ from spanlink.hierarchy import Hierarchy
 from spanlink.space.inputs import split_options
 from spanlink.space.metrics.names import METRICS, find_metric, metric_name
 from spanlink.space.validation import RowError
+from spanlink.tree.similarity import find_ceiling
 
 _EXAMPLES = """\b
 Examples:
@@ -95,6 +95,7 @@ def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, 
     "Algorithm",
     click.option("-a", "--algorithm", type=click.Choice(list(ALGORITHMS)), default="exact", help="Exact by default."),
     click.option("--max-distance", type=HEIGHT, metavar="D", help="Build only up to this height, which is faster."),
+    click.option("--min-similarity", type=click.FloatRange(-1, 1), metavar="S", help="The same, as a similarity."),
     click.option("--effort", type=float, help="For approximate; 1 by default."),
     click.option("--max-degree", type=COUNT, metavar="N", help="For the HNSW algorithms."),
     click.option("--ef-construction", type=COUNT, metavar="N", help="For the HNSW algorithms."),
@@ -142,7 +143,8 @@ def cluster(
     metric = metric or data.metric or "euclidean"
     earlier = None
     if data.rows.ndim == 2 and data.rows.shape[0]:  # else the library counts the rows, or refuses them
-        earlier = flat.prepare(_unlinked(data, metric, values["max_distance"]))
+        ceiling = find_ceiling(metric, values["max_distance"], values["min_similarity"])
+        earlier = flat.prepare(_unlinked(data, metric, ceiling))
     with placing_rows(data), on_cluster(data.rows, scheduler) as rows:
         tree = fit(rows, metric, algorithm, ids=data.ids, **values, **options)
     if tree_path is not None:
@@ -152,9 +154,8 @@ def cluster(
         click.echo(f"\nFor labels, add {CHOICES}. To save the tree, add --tree FILE.", err=True)
 
 
-def _unlinked(data: Data, metric: str, max_distance: float | None) -> Hierarchy:
+def _unlinked(data: Data, metric: str, ceiling: float) -> Hierarchy:
     """A tree without edges, on which to try the cuts and the ids before the long work."""
-    ceiling = math.inf if max_distance is None else max_distance
     count, ids = data.rows.shape[0], None if data.ids is None else np.array(data.ids, np.dtypes.StringDType())
     if ids is not None and len(ids) != count:
         raise click.ClickException(f"{data.id_column} has {len(ids):,} ids for {count:,} rows")

@@ -141,10 +141,11 @@ class Flat:
         rows = file.match(list(map(str, range(tree.n_rows))) if tree.ids is None else tree.ids.tolist())
         earlier = {}
         for name in (name for name, (kind, _) in self.levels.items() if kind in CUTS):
-            known = file.labels(name, "cluster") if len(self.levels) == 1 else file.labels(name)
+            headings = (name, "cluster") if len(self.levels) == 1 else (name,)
+            known = file.labels(*headings)
             labels = np.full(tree.n_rows, -1)
             labels[rows[rows >= 0]] = known[rows >= 0]
-            earlier[name] = {"previous": labels, "next_label": int(known.max()) + 1}  # rows that are gone count too
+            earlier[name] = {"previous": labels, "next_label": file.next_label(*headings)}
         return earlier
 
     def report(self, tree: Hierarchy, earlier: Earlier, facts: Facts) -> None:
@@ -169,7 +170,7 @@ class Flat:
         is_single = len(self.levels) == 1
         for name, (kind, value) in self.levels.items():
             heading, prefix = ("cluster", "") if is_single else (name, f"{name}_")
-            scores: Table = {}
+            others: Table = {}
             more: Facts = {}
             if kind == "genie":
                 labels = tree.genie(value, **self._given("gini_threshold"))
@@ -177,7 +178,7 @@ class Flat:
                 found = tree.hdbscan_details(value, **self._given(*_SELECTION, "assign_noise"))
                 labels = found.labels
                 if self.scores:
-                    scores = {
+                    others = {
                         f"{prefix}probability": found.probabilities,
                         f"{prefix}outlier_score": found.outlier_scores,
                     }
@@ -186,7 +187,10 @@ class Flat:
                 labels = tree.cut(**keywords)
                 if earlier:
                     more["merged"] = tree.merged(keywords["previous"], labels)
-            yield name, {heading: labels, **scores}, label_facts(labels) | more
+                    # The file must remember a retired number that its labels no longer show to have been used.
+                    if keywords["next_label"] > labels.max() + 1 and extension(self.output) != ".npy":
+                        others = {f"next_{heading}": np.full(tree.n_rows, keywords["next_label"])}
+            yield name, {heading: labels, **others}, label_facts(labels) | more
 
 
 def _per_cluster(tree: Hierarchy, labels: Array) -> Table:

@@ -66,6 +66,10 @@ class _Program(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
+        # On Windows, click would replace a pattern of columns, such as '*', with the names of files.
+        return super().main(*arguments, **{"windows_expand_args": False, **keywords})
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             with warnings.catch_warnings():

@@ -6,7 +6,6 @@ import io
 import json
 import math
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,14 +15,14 @@ from typing import Any, BinaryIO, cast
 import click
 import numpy as np
 
+from spanlink.cli.formulas import escaped, formula_starts
 from spanlink.cli.reading.files import NOT_TEXT, PARQUET, extension, is_tree
 from spanlink.runtime.compile import Array
-from spanlink.storage import replacing
+from spanlink.storage import replacing, writing_to
 
 Table = dict[str, Array]
 
 _BLOCK_ROWS = 2**16  # turned into Python objects at a time
-_FORMULA = re.compile(r"\s*([=@].|[-+](?![\d.]*$))", re.DOTALL)
 _BINARY = (".npy", *PARQUET)
 _PICTURES = (".png", ".svg", ".pdf")
 
@@ -61,11 +60,16 @@ def check_table_name(path: Path | None) -> None:
 
 def check_ids(ids: Iterable[str], path: Path | None, formulas: str | None) -> None:
     """No spelling in CSV is both unchanged for a program and text for a spreadsheet, so the user has to choose."""
-    if formulas is None and extension(path) not in _BINARY and (name := next(filter(_FORMULA.match, ids), None)):
+    is_formula = formula_starts(_delimiter(path)).search
+    if formulas is None and extension(path) not in _BINARY and (name := next(filter(is_formula, ids), None)):
         raise click.ClickException(
             f"a spreadsheet would run the id {name[:40]!r} as a formula. To write such ids unchanged, pass --formulas "
             "keep, or write .parquet; to put an apostrophe before them, --formulas escape"
         )
+
+
+def _delimiter(path: Path | None) -> str:
+    return "\t" if extension(path) in (".tsv", ".tab") else ","
 
 
 def _is_stream(path: Path) -> bool:
@@ -86,17 +90,24 @@ def _is_same(path: Path, other: Path) -> bool:
 def opened(path: Path | None) -> Iterator[Any]:
     if path is None or is_stdout(path):
         whole = io.BufferedWriter(cast(Any, sys.stdout.buffer))  # an unbuffered stdout may take only part of a write
-        try:
-            yield whole
-        finally:
-            whole.detach().flush()
+        with writing_to("stdout"):
+            try:
+                yield whole
+            finally:
+                whole.detach().flush()
         return
-    with path.open("ab") if _is_stream(path) else replacing(path) as file:
+    with _appending(path) if _is_stream(path) else replacing(path) as file:
         if path.suffix.lower() != ".gz":
             yield file
             return
         with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
             yield packed
+
+
+@contextmanager
+def _appending(path: Path) -> Iterator[BinaryIO]:
+    with writing_to(path), path.open("ab") as file:
+        yield file
 
 
 def write_table(table: Table, path: Path | None, formulas: str | None = None) -> None:
@@ -112,14 +123,13 @@ def write_table(table: Table, path: Path | None, formulas: str | None = None) ->
             plain = {name: column.tolist() if column.dtype.kind == "T" else column for name, column in table.items()}
             pyarrow.parquet.write_table(pyarrow.table(plain), file)
         else:
-            _write_text(
-                _escaped(table) if formulas == "escape" else table, file, "\t" if kind in (".tsv", ".tab") else ","
-            )
+            delimiter = _delimiter(path)
+            _write_text(_escaped(table, delimiter) if formulas == "escape" else table, file, delimiter)
 
 
-def _escaped(table: Table) -> Table:
+def _escaped(table: Table, delimiter: str) -> Table:
     return table | {
-        heading: np.array(["'" + name if _FORMULA.match(name) else name for name in column.tolist()], column.dtype)
+        heading: np.array([escaped(name, delimiter) for name in column.tolist()], column.dtype)
         for heading, column in table.items()
         if column.dtype.kind == "T"
     }

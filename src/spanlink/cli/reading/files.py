@@ -3,6 +3,7 @@
 import shutil
 import sys
 import tempfile
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ PARQUET = (".parquet", ".pq")
 _OTHER_PROGRAMS = (".xlsx", ".xls", ".ods", ".pkl", ".pickle", ".pt", ".mat", ".json", ".jsonl", ".feather")
 _ARCHIVES = (".zip", ".bz2", ".xz", ".zst", ".7z", ".tar", ".tgz")
 NOT_TEXT = (*_ARRAYS, *PARQUET, *_OTHER_PROGRAMS, *_ARCHIVES)
+# What NumPy's parser of headers and the zipfile module also raise on bad bytes.
+_DAMAGED_HEADER = (KeyError, OverflowError, RuntimeError, SyntaxError, TypeError, tokenize.TokenError)
 
 
 @contextmanager
@@ -67,7 +70,10 @@ def _read(path: Path, request: Request) -> Data:
         if is_tree(path):
             raise BadFile("this is a saved tree, not data; use spanlink cut, plot, export or info on it")
         if suffix in _ARRAYS:
-            return _ARRAYS[suffix](path, request)
+            try:
+                return _ARRAYS[suffix](path, request)
+            except _DAMAGED_HEADER as error:
+                raise BadFile(f"the file is damaged: {error}") from None
         if request.dataset is not None:
             raise BadFile("--dataset is for .npz and HDF5 files; pick a table's columns with --columns")
         if suffix in PARQUET:
@@ -85,7 +91,7 @@ def is_tree(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
             return "heights.bin" in archive.namelist()
-    except zipfile.BadZipFile:
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
         return False
 
 

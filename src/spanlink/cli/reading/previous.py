@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
+from spanlink.cli.formulas import unescaped
 from spanlink.cli.reading.cells import as_text
 from spanlink.cli.reading.files import PARQUET, blaming, rereadable
 from spanlink.cli.reading.layout import DELIMITERS, NotText, ragged, records
@@ -57,12 +58,17 @@ class Previous:
         padded = {name.lstrip("0") or "0": name for name in left if name.isdecimal()}
         for at in np.flatnonzero(rows < 0).tolist():
             key = self._keys[at].strip()
-            rows[at] = left.get(key, left.get(key.removeprefix("'").strip(), -1))
+            rows[at] = left.get(key, left.get(unescaped(key).strip(), -1))
             if rows[at] < 0 and key in padded:
                 raise BadFile(
                     f"{self._place(at)} has the id {key!r} where the tree has {padded[key]!r}; a spreadsheet drops "
                     "leading zeros, so pass the file as spanlink wrote it"
                 )
+
+    def next_label(self, *headings: str) -> int:
+        """A number above all that were ever used in the first of these columns that the file has."""
+        counters = [f"next_{name}" for name in headings if f"next_{name}" in self._columns]
+        return int(max(self.labels(*headings).max() + 1, self.labels(*counters).max() if counters else 0))
 
     def labels(self, *headings: str) -> Array:
         """Each earlier row's label, from the first of these columns that the file has."""
