@@ -1,278 +1,371 @@
 """Few dimensions: Borůvka's algorithm on a k-d tree. It is exact, and near-linear where boxes bound well.
 
-Each round finds every component's shortest edge to another. One search for each point's nearest neighbours settles
-most of them; a point searches again only while its lower bound is under its component's best edge. All lengths here
-are squared, and serve only to choose the edges, which the fold then measures.
+Each round finds every component's lightest edge to another. One search gives the core distances and a few neighbours
+of each point, which settle most edges; a point searches again only while its lower bound is under its component's best
+edge. All weights here are squared, and serve only to choose the edges, which are then measured.
+
+The leaves are cut into units of work. Each unit first runs rounds of its own, which take only the edges that stay
+inside it. That leaves few components for the joint rounds, in which the calling thread compares the units' findings.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from spanlink.methods.run import Run
-from spanlink.runtime.compile import Array, as_int64, kernel
-from spanlink.runtime.memory import is_raised, stack
-from spanlink.runtime.sets import find, singletons, unite
-from spanlink.runtime.workers import spans
-from spanlink.search.kdtree import MIXED, KDTree, Marks, build, label_branches, label_leaves, marks, search_leaf
-from spanlink.search.packets import PACKET
-from spanlink.space.codes.quantiser import Quantiser
-from spanlink.space.validation import block_rows
+from spanlink.runtime.bits import float_bits, from_float_bits, lowest_bit
+from spanlink.runtime.compile import Array, as_int64, jitable, kernel
+from spanlink.runtime.memory import address, pointer, stack
+from spanlink.runtime.sets import find, unite
+from spanlink.runtime.units import Units, is_stopped, share, take
+from spanlink.runtime.workers import Workers
+from spanlink.search.kdnearest import Neighbours, core_distances
+from spanlink.search.kdtree import AXIS, FIRST, PATH, RIGHT, KDTree, build_tree, push, push_children
+from spanlink.search.packets import (
+    PACKET,
+    above,
+    below,
+    below_each,
+    first_lanes,
+    least_raised,
+    lower_to,
+    near_box,
+    near_point,
+    other_than,
+)
+from spanlink.tree.fold import Forest
 
-_MOST_AXES = 16
-_SPARE_NEIGHBOURS = 4
-_LEAVES = 1024  # of a unit of work
-_TRIAL_LEAVES = 16
+_SPARE_NEIGHBOURS, _MOST_LISTED = 4, 16
+_LEAVES = 32  # of a unit of work
+_SLOTS = _LEAVES * PACKET
 _REMEMBERED = 256  # components whose best edge a unit keeps in mind
-# In cycles for each point: comparing one packet; one tile pair; and the draft that tiles need.
-_PACKET_COST, _PACKET_COST_PER_AXIS, _PAIR_COST_PER_AXIS, _DRAFT_COST = 12, 4, 1 / 96, 6000
+_MIXED = -1  # the label of a node whose points differ in theirs
+_NEVER = 0x7FF << 52  # the bits of infinity
+# In cycles for each point: one tile pair; the draft that tiles need; and what each neighbour adds to that.
+_PAIR_COST_PER_AXIS, _DRAFT_COST, _NEIGHBOUR_COST = 1 / 96, 6000, 2000
 _SEARCHES = 2  # all rounds together cost about as much as the first search
+_OWN_ROUNDS, _CONSULT, _SEARCH = range(3)
 
 
-class _Lists(NamedTuple):
-    """For each slot: the nearest neighbours, and the best edge out of its component with a lower bound on that."""
+class _Slots(NamedTuple):
+    labels: Array  # the root of its component
+    floors: Array  # its squared core distance
+    lower: Array  # no edge out of its component weighs less, but for those to its listed neighbours
+    best: Array  # the weight of the lightest such edge that is known
+    partners: Array  # that edge's other end, or -1
+    neighbours: Array  # (slots, listed)
+    weights: Array  # (slots, listed)
+
+
+class _Nodes(NamedTuple):
+    labels: Array
+    floors: Array  # the least in each node
+    hopeful: Array  # of each leaf: the lanes that may still know of an edge out of their component
+
+
+class _Components(NamedTuple):
+    """Each array but ``roots`` is indexed by a component's root."""
+
+    roots: Array  # each unit's start at its first slot
+    parents: Array
+    names: Array  # the root that it has had since the last round
+    bounds: Array  # the weight of its best edge so far; negative if it need not look
+    winners: Array  # the slot that has that edge
+    ends: Array  # (slots, 2): the edge by which it ceased to be a root
+
+
+class _Findings(NamedTuple):
+    """The slots that may have their component's best edge. Each unit lists them from its own first slot on."""
 
     slots: Array
-    squares: Array
-    best_slots: Array  # (slots, 1)
-    best_squares: Array
-    lower: Array
+    counts: Array  # of each unit
+    root_counts: Array
 
 
 def boruvka(run: Run) -> bool:
-    """Fold the exact tree into the run's forest, if the space suits a k-d tree better than tiles. Says if it did."""
-    coordinates = _coordinates(run)
-    if coordinates is None:
+    """Give the run the exact tree as its forest, if the space suits a k-d tree better than tiles. Says if it did."""
+    space, workers, min_samples = run.space, run.workers, run.min_samples
+    # A block of a Dask array has only some of its rows' neighbours and copies, so its core distances are not final.
+    tree = build_tree(space, workers) if len(space) > 1 and (min_samples == 1 or space._collapses) else None
+    if tree is None:
         return False
-    tree = build(coordinates, run.workers)
-    del coordinates
-    size, leaves, axes = len(tree.points), len(tree.packets), tree.packets.shape[1]
-    count = max(2, min(run.min_samples - 1 + _SPARE_NEIGHBOURS, len(run.space) - 1))
-    shapes = ((size, count), (size, 1))
-    near, best = ((np.empty(shape, np.int32), np.empty(shape)) for shape in shapes)
-    lists = _Lists(*near, *best, np.empty(size))
-    alone = marks(tree, np.arange(size, dtype=np.int32), np.zeros(size))
-
-    def search(part: Array) -> int:
-        return _find_neighbours(tree, alone, lists, part, np.empty(tree.depth + 2, np.int32), run.workers.stop)
-
-    is_trial = np.arange(leaves) % max(1, leaves // _TRIAL_LEAVES) == 0
-    work = search(np.flatnonzero(is_trial)) / is_trial.sum() * leaves / len(run.space)
-    pairs = min(len(run.space) / 2, run.demand.pairs_per_row)
-    if (
-        _SEARCHES * work * (_PACKET_COST + _PACKET_COST_PER_AXIS * axes)
-        > _DRAFT_COST + pairs * axes * _PAIR_COST_PER_AXIS
-    ):
+    pairs = min(len(space) / 2, run.demand.pairs_per_row)
+    tiles = _DRAFT_COST + _NEIGHBOUR_COST * (min_samples - 1) + pairs * tree.packets.shape[1] * _PAIR_COST_PER_AXIS
+    listed = min_samples + _SPARE_NEIGHBOURS
+    listed = listed if listed <= _MOST_LISTED else 0
+    found = core_distances(tree, space, space.counts, min_samples, workers, listed, tiles / _SEARCHES)
+    if found is None:
         return False
-    rest = np.flatnonzero(~is_trial)
-    run.workers.progress.stage("searching", len(rest))
-    for _ in run.workers.map(search, (rest[part] for part in spans(len(rest), _LEAVES))):
-        run.workers.progress.advance(_LEAVES)
-    run.offer(tree.points[_rounds(run, tree, lists, _cores(run, tree, lists))])
+    ends = _rounds(tree, found, workers)
+    run.forest = Forest(len(space), found.cores if min_samples > 1 else None)
+    run.offer(tree.points[ends])
     return True
 
 
-def _coordinates(run: Run) -> Array | None:
-    """Scaled by a power of two so that no square leaves the float range; None if none does that, or it is no use."""
-    space, everyone = run.space, np.arange(len(run.space), dtype=np.int32)
-    if (
-        space.metric.coder is not Quantiser
-        or len(space) < 2
-        or (axes := space.embed(everyone[:1]).shape[1]) > _MOST_AXES
-    ):
-        return None
-    coordinates, extremes = np.empty((len(space), axes)), []
+def _rounds(tree: KDTree, found: Neighbours, workers: Workers) -> Array:
+    """The pairs of slots that the minimum spanning tree joins."""
+    size, count = len(tree.points), -(-len(tree.packets) // _LEAVES)
+    labels, partners, roots, parents, names, winners, listed = np.empty((7, size), np.int32)
+    lower, best, bounds = np.empty((3, size))
+    slots = _Slots(labels, found.core_squares, lower, best, partners, found.slots, found.squares)
+    node_labels = np.full(len(tree.nodes), _MIXED, np.int32)
+    nodes = _Nodes(node_labels, np.empty(len(tree.nodes)), np.empty(len(tree.packets), np.int64))
+    components = _Components(roots, parents, names, bounds, winners, np.empty((size, 2), np.int32))
+    findings = _Findings(listed, *np.zeros((2, count), np.int64))
+    state = tree, slots, nodes, components, findings
 
-    def read(part: slice) -> None:
-        coordinates[part] = block = space.embed(everyone[part])
-        sizes = np.abs(block)
-        extremes.append((sizes.max(), np.where(sizes > 0, sizes, np.inf).min()))
+    def run(step: int) -> None:
+        share(workers, lambda units: _advance(units, step, *state), count)
 
-    run.workers.each_block(read, len(space), block_rows(axes))
-    largest, smallest = max(pair[0] for pair in extremes), min(pair[1] for pair in extremes)
-    # Two different values differ by at least 2**-53 of the smaller, and a square spans twice the exponents.
-    if smallest < largest * 2.0**-900:
-        return None
-    shift = 480 - math.frexp(largest)[1]
-    if largest > 2.0**400 or smallest < 2.0**-400:
-        np.ldexp(coordinates, shift, out=coordinates)
-    return coordinates
-
-
-def _cores(run: Run, tree: KDTree, lists: _Lists) -> Array:
-    """The squared core distance of each slot. The run's forest learns them too, from the neighbours behind them."""
-    cores = np.zeros(len(tree.points))
-    if run.min_samples > 1:
-        counts = np.append(run.space.counts, 0)[tree.points]
-        needed = min(run.min_samples, len(run.space)) - 1
-        for part in spans(len(cores), 1 + 2**20 // needed):
-            neighbours = lists.slots[part, :needed]
-            before = counts[part, None] + np.cumsum(counts[neighbours], axis=1) - counts[neighbours]
-            is_needed = (before < run.min_samples) & (tree.points[part, None] >= 0)
-            cores[part] = np.where(is_needed, lists.squares[part, :needed], 0).max(axis=1)
-            slots, places = np.nonzero(is_needed)
-            run.offer(tree.points[np.column_stack([slots + part.start, neighbours[slots, places]])])
-    return cores
+    share(workers, lambda units: _start(units, *state), count)
+    _sum_up_branches(tree.nodes, nodes)
+    run(_OWN_ROUNDS)
+    while _gather_roots(components, findings) > 1:
+        run(_CONSULT)
+        _compare_units(slots, components, findings, False)
+        _sum_up_branches(tree.nodes, nodes)
+        run(_SEARCH)
+        _compare_units(slots, components, findings, True)
+    ends = components.ends
+    ends[roots[0]] = ends[tree.size - 1]
+    return ends[: tree.size - 1]
 
 
-def _rounds(run: Run, tree: KDTree, lists: _Lists, cores: Array) -> Array:
-    size, wanted, found = len(tree.points), len(run.space) - 1, 0
-    if run.min_samples > 1:
-        np.maximum(lists.lower, cores, out=lists.lower)
-    parents, ends = singletons(size), np.empty((wanted, 2), np.int32)
-    now, roots = marks(tree, np.arange(size, dtype=np.int32), cores), np.flatnonzero(tree.points >= 0)
-    bounds, winners, units = np.full(size, np.inf), np.arange(size, dtype=np.int32), spans(len(tree.packets), _LEAVES)
-    # The candidates of a unit's leaves are listed from the unit's first slot on.
-    candidates, counts = np.empty(size, np.int32), np.zeros((len(units), 2), np.int64)
-    counts[:, 0] = [PACKET * part.start for part in units]
-
-    def consult(unit: int) -> None:
-        counts[unit, 1] = _consult_lists(now, lists, units[unit].start, units[unit].stop, candidates)
-
-    def search(unit: int) -> None:
-        leaves, path = (units[unit].start, units[unit].stop), np.empty(tree.depth + 2, np.int32)
-        counts[unit, 1] = _search_again(tree, now, lists, bounds, *leaves, path, candidates, run.workers.stop)
-
-    def rename(part: slice) -> None:
-        _rename(now.labels, winners, PACKET * part.start, PACKET * part.stop)
-        label_leaves(tree, now, part.start, part.stop)
-
+@kernel
+def _start(units: Units, tree: KDTree, slots: _Slots, nodes: _Nodes, parts: _Components, findings: _Findings) -> None:
+    floors = slots.floors
     while True:
-        # The largest component need not look: the others' edges are enough.
-        bounds[roots[parents[roots].argmin()]] = -1.0
-        for step in (consult, search):
-            run.workers.each(step, range(len(units)))
-            _least(now.labels, lists, candidates, counts, bounds, winners)
-        found, left = _join(lists, roots, bounds, winners, parents, ends, found)
-        if found == wanted:
-            return ends
-        roots = roots[:left]
-        run.workers.each(rename, units)
-        label_branches(tree, now)
+        unit = take(units)
+        if unit < 0:
+            break
+        findings.root_counts[unit] = min(_SLOTS, tree.size - unit * _SLOTS)
+        for leaf in range(unit * _LEAVES, min((unit + 1) * _LEAVES, len(tree.packets))):
+            least = np.inf
+            for slot in range(leaf * PACKET, (leaf + 1) * PACKET):
+                slots.labels[slot] = parts.roots[slot] = parts.names[slot] = slot
+                slots.partners[slot] = parts.parents[slot] = -1
+                slots.best[slot] = slots.lower[slot] = parts.bounds[slot] = np.inf
+                if slot >= tree.size:
+                    floors[slot] = np.inf
+                    continue
+                lower = floors[slot]
+                for place in range(slots.weights.shape[1]):
+                    square, other = slots.weights[slot, place], np.uint32(slots.neighbours[slot, place])
+                    lower, slots.weights[slot, place] = max(lower, square), max(square, floors[slot], floors[other])
+                slots.lower[slot], least = lower, min(least, floors[slot])
+            nodes.floors[tree.leaf_nodes[leaf]], nodes.hopeful[leaf] = least, first_lanes(tree.size - leaf * PACKET)
 
 
 @kernel
-def _find_neighbours(tree: KDTree, alone: Marks, lists: _Lists, leaves: Array, path: Array, stop: Array) -> int:
-    limits, work = stack(PACKET, np.float64), 0
-    for leaf in leaves:
-        for lane in range(PACKET):
-            slot = leaf * PACKET + lane
-            limits[lane], lists.best_slots[slot, 0], lists.best_squares[slot, 0] = np.inf, -1, np.inf
-            for place in range(lists.slots.shape[1]):
-                lists.slots[slot, place], lists.squares[slot, place] = -1, np.inf
-        if not is_raised(stop):
-            work += search_leaf(tree, alone, leaf, limits, path, lists.slots, lists.squares)
-        for lane in range(PACKET):
-            lists.lower[leaf * PACKET + lane] = limits[lane]
-    return work
+def _sum_up_branches(links: Array, nodes: _Nodes) -> None:
+    labels, floors = nodes.labels, nodes.floors
+    for node in range(len(links) - 1, -1, -1):
+        right = as_int64(links[node, RIGHT])
+        left, right = (node + 1, right) if right else (node, node)
+        labels[node] = labels[left] if labels[left] == labels[right] else _MIXED
+        floors[node] = min(floors[left], floors[right])
 
 
 @kernel
-def _consult_lists(now: Marks, lists: _Lists, first_leaf: int, last_leaf: int, candidates: Array) -> int:
+def _advance(
+    units: Units, step: int, tree: KDTree, slots: _Slots, nodes: _Nodes, parts: _Components, findings: _Findings
+) -> None:
+    """In its own rounds, a unit may read other units' labels while they change. They never equal any of its own."""
+    while True:
+        unit = take(units)
+        if unit < 0:
+            break
+        first, last = unit * _LEAVES, min((unit + 1) * _LEAVES, len(tree.packets))
+        begin, is_search = unit * _SLOTS, step == _SEARCH
+        while True:
+            if is_search:
+                findings.counts[unit] = _search(units, tree, slots, nodes, parts.bounds, first, last, findings.slots)
+            else:
+                findings.counts[unit] = _consult(tree, slots, nodes, parts.names, first, last, findings.slots)
+            if step != _OWN_ROUNDS:
+                break
+            _compare(slots, parts, findings, unit)
+            if is_search:
+                before = findings.root_counts[unit]
+                findings.root_counts[unit] = _join(slots, parts, begin, before, begin + _SLOTS)
+                # A round costs a pass over the slots, which a few joins do not repay.
+                if before - findings.root_counts[unit] < _SLOTS // 16:
+                    _rename(tree, slots.labels, nodes.labels, parts.names, first, last)
+                    break
+            is_search = not is_search
+
+
+@jitable
+def _rename(tree: KDTree, labels: Array, node_labels: Array, names: Array, first: int, last: int) -> None:
+    for leaf in range(first, last):
+        start = leaf * PACKET
+        for slot in range(start, start + PACKET):
+            labels[np.uint64(slot)] = names[np.uint32(labels[np.uint64(slot)])]
+        others = other_than(address(labels) + 4 * start, labels[start]) & first_lanes(tree.size - start)
+        node_labels[tree.leaf_nodes[leaf]] = _MIXED if others else labels[start]
+
+
+@jitable
+def _consult(tree: KDTree, slots: _Slots, nodes: _Nodes, names: Array, first: int, last: int, listed: Array) -> int:
     """Set each slot's best edge from what is known: its neighbours, and its last best edge if that still leaves.
 
-    Lists the slots that have one, and returns where that list ends.
+    Lists the slots that have one, and returns their number. Other units may not have renamed their slots yet.
     """
-    labels, floors, listed = now.labels, now.floors, first_leaf * PACKET
-    for slot in range(first_leaf * PACKET, last_leaf * PACKET):
-        if lists.best_slots[slot, 0] < 0 and lists.slots[slot, 0] < 0:
-            continue
-        best, other = lists.best_squares[slot, 0], lists.best_slots[slot, 0]
-        if other < 0 or labels[other] == labels[slot]:
-            best, other = np.inf, -1
-        for place in range(lists.slots.shape[1]):
-            neighbour = lists.slots[slot, place]
-            if neighbour < 0 or lists.squares[slot, place] >= best:
-                break
-            if labels[neighbour] != labels[slot]:
-                weight = max(lists.squares[slot, place], floors[slot], floors[neighbour])
-                if weight < best:
-                    best, other = weight, neighbour
-        if other < 0:
-            lists.slots[slot, 0] = -1  # all its neighbours have joined it for good
-        lists.best_squares[slot, 0], lists.best_slots[slot, 0] = best, other
-        candidates[listed] = slot
-        listed += other >= 0
-    return listed
+    labels, end = slots.labels, first * PACKET
+    _rename(tree, labels, nodes.labels, names, first, last)
+    for leaf in range(first, last):
+        lanes, hopeful = nodes.hopeful[leaf], 0
+        while lanes:
+            lane = lowest_bit(lanes)
+            lanes &= lanes - 1
+            slot = np.uint64(leaf * PACKET + lane)
+            label, partner = labels[slot], slots.partners[slot]
+            best = float_bits(slots.best[slot])
+            if partner < 0 or names[np.uint32(labels[np.uint32(partner)])] == label:
+                best = _NEVER
+                for place in range(slots.weights.shape[1]):
+                    other = slots.neighbours[slot, place]
+                    is_joined = names[np.uint32(labels[np.uint32(other)])] == label
+                    weight = float_bits(slots.weights[slot, place]) | (_NEVER & -is_joined)
+                    partner ^= (partner ^ other) & ((weight - best) >> 63)
+                    best = min(best, weight)
+                slots.best[slot], slots.partners[slot] = from_float_bits(best), partner if best < _NEVER else -1
+            listed[end] = slot
+            end, hopeful = end + (best < _NEVER), hopeful | (best < _NEVER) << lane
+        nodes.hopeful[leaf] = hopeful
+    return end - first * PACKET
 
 
-@kernel
-def _least(labels: Array, lists: _Lists, candidates: Array, counts: Array, bounds: Array, winners: Array) -> None:
-    for unit in range(len(counts)):
-        for position in range(counts[unit, 0], counts[unit, 1]):
-            slot = np.uint32(candidates[position])
-            label, best = np.uint32(labels[slot]), lists.best_squares[slot, 0]
-            winners[label] = slot if best < bounds[label] else winners[label]
-            bounds[label] = min(bounds[label], best)
-
-
-@kernel
-def _search_again(
-    tree: KDTree,
-    now: Marks,
-    lists: _Lists,
-    bounds: Array,
-    first_leaf: int,
-    last_leaf: int,
-    path: Array,
-    candidates: Array,
-    stop: Array,
+@jitable
+def _search(
+    units: Units, tree: KDTree, slots: _Slots, nodes: _Nodes, bounds: Array, first: int, last: int, listed: Array
 ) -> int:
-    """Lists the slots that may have beaten their component's bound, and returns where that list ends."""
-    limits, listed = stack(PACKET, np.float64), first_leaf * PACKET
+    """Lists the slots that have beaten their component's bound, and returns their number."""
+    limits, end, labels = stack(PACKET, np.float64), first * PACKET, slots.labels
     # Bounds that this unit has lowered stay its own, so that the result does not depend on other threads.
     known_labels, known_bounds = stack(_REMEMBERED, np.int32), stack(_REMEMBERED, np.float64)
     for entry in range(_REMEMBERED):
         known_labels[entry] = -1
     # Deep inside a component, looking a little farther spares the next rounds' searches: about 4 times the volume.
     farther = 16.0 ** (1 / tree.packets.shape[1])
-    for leaf in range(first_leaf, last_leaf):
-        is_open, is_inside = False, now.node_labels[tree.leaf_nodes[leaf]] != MIXED
+    for leaf in range(first, last):
+        start, is_inside = leaf * PACKET, nodes.labels[tree.leaf_nodes[leaf]] != _MIXED
         for lane in range(PACKET):
-            slot = np.uint64(leaf * PACKET + lane)
-            label = np.uint32(now.labels[slot])
-            place = label & (_REMEMBERED - 1)
-            limit = known_bounds[place] if known_labels[place] == label else bounds[label]
-            is_wanted = (tree.points[slot] >= 0) & (lists.lower[slot] < limit)
-            limits[lane] = (
-                min(limit * farther if is_inside else limit, lists.best_squares[slot, 0]) if is_wanted else -1.0
+            limits[lane] = bounds[np.uint32(labels[np.uint64(start + lane)])]
+        lanes, queries = below_each(address(slots.lower) + 8 * start, address(limits)), 0
+        while lanes:
+            lane = lowest_bit(lanes)
+            lanes &= lanes - 1
+            slot = np.uint64(start + lane)
+            entry = labels[slot] & (_REMEMBERED - 1)
+            limit = known_bounds[entry] if known_labels[entry] == labels[slot] else limits[lane]
+            queries |= (slots.lower[slot] < limit) << lane
+            limits[lane] = min(limit * farther if is_inside else limit, slots.best[slot])
+        if not queries or is_stopped(units):
+            continue
+        nodes.hopeful[leaf] |= _search_leaf(tree, slots, nodes, leaf, queries, address(limits))
+        while queries:
+            lane = lowest_bit(queries)
+            queries &= queries - 1
+            slot = np.uint64(start + lane)
+            label, best = labels[slot], slots.best[slot]
+            entry = label & (_REMEMBERED - 1)
+            slots.lower[slot] = max(slots.lower[slot], limits[lane])
+            if best < (known_bounds[entry] if known_labels[entry] == label else bounds[np.uint32(label)]):
+                known_labels[entry], known_bounds[entry], listed[end] = label, best, slot
+                end += 1
+    return end - first * PACKET
+
+
+@jitable
+def _search_leaf(tree: KDTree, slots: _Slots, nodes: _Nodes, leaf: int, queries: int, limits: int) -> int:
+    """Find edges that leave some lanes' components and weigh less than their limits. Returns the lanes that found one.
+
+    Only each component's lightest edge is wanted, so its lanes share their limit as it falls.
+    """
+    squares, path, axes, start = stack(PACKET, np.float64), stack(PATH, np.int64), tree.packets.shape[1], leaf * PACKET
+    labels, floors, own = address(slots.labels), address(slots.floors), address(tree.packets) + 8 * axes * start
+    depth, improved = push(path, as_int64(0), as_int64(0), queries, queries), 0
+    while depth and queries:
+        depth -= 3
+        node = np.uint64(path[depth])
+        near = path[depth + 1] & queries & other_than(labels + 4 * start, nodes.labels[node])
+        near &= above(limits, nodes.floors[node]) & near_box(own, axes, address(tree.boxes[node]), limits)
+        right = as_int64(tree.nodes[node, RIGHT])
+        if not near:
+            continue
+        if right:
+            depth = push_children(
+                path, depth, right, own + 8 * PACKET * tree.nodes[node, AXIS], tree.splits[node], near
             )
-            is_open |= is_wanted
-        if is_open and not is_raised(stop):
-            search_leaf(tree, now, leaf, limits, path, lists.best_slots, lists.best_squares)
-            for lane in range(PACKET):
-                slot = np.uint64(leaf * PACKET + lane)
-                label, best = np.uint32(now.labels[slot]), lists.best_squares[slot, 0]
-                place = label & (_REMEMBERED - 1)
-                lists.lower[slot] = max(lists.lower[slot], limits[lane])
-                if best < (known_bounds[place] if known_labels[place] == label else bounds[label]):
-                    known_labels[place], known_bounds[place], candidates[listed] = label, best, slot
-                    listed += 1
-    return listed
+            continue
+        other = PACKET * as_int64(tree.nodes[node, FIRST])
+        packet = address(tree.packets) + 8 * axes * other
+        while near:
+            lane = lowest_bit(near)
+            near &= near - 1
+            slot, limit = np.uint64(start + lane), pointer(limits, np.float64)[lane]
+            hits = near_point(packet, axes, own + 8 * lane, limit, address(squares))
+            hits &= below(floors + 8 * other, limit) & other_than(labels + 4 * other, slots.labels[slot])
+            if hits:
+                floor = slots.floors[slot]
+                hit = lowest_bit(least_raised(address(squares), floors + 8 * other, floor, hits))
+                weight = max(squares[hit], floor, slots.floors[np.uint64(other + hit)])
+                slots.best[slot], slots.partners[slot], improved = weight, other + hit, improved | 1 << lane
+                lower_to(limits, ~other_than(labels + 4 * start, slots.labels[slot]), weight)
+                queries &= below_each(address(slots.lower) + 8 * start, limits)
+                near &= queries
+    return improved
+
+
+@jitable
+def _compare(slots: _Slots, parts: _Components, findings: _Findings, unit: int) -> None:
+    bounds, winners = parts.bounds, parts.winners
+    for position in range(unit * _SLOTS, unit * _SLOTS + findings.counts[unit]):
+        slot = np.uint32(findings.slots[position])
+        label, best = np.uint32(slots.labels[slot]), slots.best[slot]
+        winners[label] ^= (winners[label] ^ slot) & -(best < bounds[label])
+        bounds[label] = min(bounds[label], best)
+
+
+@jitable
+def _join(slots: _Slots, parts: _Components, begin: int, count: int, end: int) -> int:
+    """Take the best edge of ``count`` roots from ``begin`` on, if it ends in ``begin:end``. Returns how many remain."""
+    roots, parents = parts.roots, parts.parents
+    for position in range(begin, begin + count):
+        root = as_int64(roots[position])
+        if 0 <= parts.bounds[root] < np.inf:
+            slot = parts.winners[root]
+            other = as_int64(slots.partners[slot])
+            if begin <= other < end:
+                first, second = find(parents, root), find(parents, as_int64(slots.labels[other]))
+                if first != second:  # tied edges can close a cycle
+                    joined = first + second - unite(parents, first, second)
+                    parts.ends[joined, 0], parts.ends[joined, 1] = slot, other
+    left = begin
+    for position in range(begin, begin + count):
+        root = as_int64(roots[position])
+        parts.names[root], parts.bounds[root], roots[left] = find(parents, root), np.inf, root
+        left += parts.names[root] == root
+    return left - begin
 
 
 @kernel
-def _join(
-    lists: _Lists, roots: Array, bounds: Array, winners: Array, parents: Array, ends: Array, found: int
-) -> tuple[int, int]:
-    """Take each component's best edge. Leaves the old roots' new ones in ``winners``, and those first in ``roots``."""
-    for root in roots:
-        if bounds[root] >= 0:
-            slot, other = as_int64(winners[root]), as_int64(lists.best_slots[winners[root], 0])
-            first, second = find(parents, root), find(parents, other)
-            if first != second:  # tied edges can close a cycle
-                unite(parents, first, second)
-                ends[found, 0], ends[found, 1] = slot, other
-                found += 1
-    left = 0
-    for root in roots:
-        winners[root], bounds[root], roots[left] = find(parents, root), np.inf, root
-        left += winners[root] == root
-    return found, left
+def _compare_units(slots: _Slots, parts: _Components, findings: _Findings, is_last: bool) -> None:
+    for unit in range(len(findings.counts)):
+        _compare(slots, parts, findings, unit)
+    if is_last:
+        findings.root_counts[0] = _join(slots, parts, as_int64(0), findings.root_counts[0], len(parts.roots))
 
 
 @kernel
-def _rename(labels: Array, names: Array, begin: int, end: int) -> None:
-    for slot in range(begin, end):
-        labels[slot] = names[np.uint32(labels[slot])]
+def _gather_roots(parts: _Components, findings: _Findings) -> int:
+    """Move all the roots to the first unit's list, and return their number. The largest component need not look."""
+    count, largest = 0, parts.roots[0]
+    for unit in range(len(findings.counts)):
+        for position in range(unit * _SLOTS, unit * _SLOTS + findings.root_counts[unit]):
+            parts.roots[count] = root = parts.roots[position]
+            largest, count = root if parts.parents[root] < parts.parents[largest] else largest, count + 1
+        findings.root_counts[unit] = 0
+    findings.root_counts[0], parts.bounds[largest] = count, -1.0
+    return count

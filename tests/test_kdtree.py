@@ -1,0 +1,73 @@
+"""Nearest rows, core distances and Borůvka's algorithm on the k-d tree, against naive references."""
+
+import numpy as np
+import pytest
+from reference import SHAPES, assert_exact_tree, distances, reachability
+
+import spanlink
+from spanlink.runtime.workers import Workers
+from spanlink.search.kdnearest import core_distances, nearest_rows
+from spanlink.search.kdtree import build_tree
+from spanlink.space.inputs import open_space
+
+
+def nearest(X, k, queries=None, metric="euclidean", **keywords):
+    with Workers(3) as workers:
+        space = open_space(X, metric, {}, workers)
+        asking = None if queries is None else space.adopt(queries, workers)
+        return nearest_rows(build_tree(space, workers), space, k, workers, asking, **keywords)
+
+
+def naive_nearest(X, k, queries=None, metric="euclidean"):
+    """A stable sort of the space's own distances of all pairs, so that ties and rounding are the same."""
+    with Workers(1) as workers:
+        space = open_space(X, metric, {}, workers)
+        asking = space if queries is None else space.adopt(queries, workers)
+        pairs = np.stack(np.meshgrid(asking.point_of, space.point_of, indexing="ij"), axis=-1)
+        matrix = asking.distances(pairs.reshape(-1, 2), workers, space).reshape(asking.n_rows, -1)
+    if queries is None:
+        np.fill_diagonal(matrix, np.inf)
+    rows = np.argsort(matrix, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(matrix, rows, axis=1), rows
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("columns", "k", "metric"), [(1, 1, "euclidean"), (3, 40, "cosine"), (9, 7, "sqeuclidean")])
+def test_nearest_rows_are_ordered_by_distance_and_then_row(shape, columns, k, metric):
+    X = SHAPES[shape](np.random.default_rng(0), 600, columns)
+    for rows, queries in ((X, None), (X[:500], X[450:]), (X[: k + 1], None), (X[:k], X[-3:])):
+        np.testing.assert_array_equal(nearest(rows, k, queries, metric), naive_nearest(rows, k, queries, metric))
+
+
+def test_a_large_k_and_queries_for_which_all_rows_tie():
+    X = np.random.default_rng(1).integers(60, size=(2500, 2)) / 10
+    queries = np.vstack([X[:70] + 0.05, [[1e30, 0]]])
+    for k in (3, 1500):
+        np.testing.assert_array_equal(nearest(X, k, queries), naive_nearest(X, k, queries))
+
+
+def test_the_tree_declines_what_it_cannot_do_well():
+    X = np.random.default_rng(2).normal(size=(2000, 12))
+    assert nearest(X, 5, budget=100) is None
+    assert nearest(X[:, :2], 5, budget=1000) is not None
+    assert nearest(X, 5, X[:3] * 1e200) is None
+    np.testing.assert_array_equal(nearest(X * 1e200, 5, X[:3] * 2e200), naive_nearest(X * 1e200, 5, X[:3] * 2e200))
+
+
+@pytest.mark.parametrize("shape", ["noise", "ties", "duplicates", "outlier"])
+def test_core_distances_count_repeated_rows(shape):
+    X = SHAPES[shape](np.random.default_rng(3), 1200, 4)
+    ascending = np.sort(distances(X), axis=1)
+    with Workers(2) as workers:
+        space = open_space(X, "euclidean", {}, workers)
+        tree = build_tree(space, workers)
+        for min_samples, listed in ((1, 0), (2, 6), (9, 13), (33, 0), (400, 0), (1200, 0)):
+            cores = core_distances(tree, space, space.counts, min_samples, workers, listed).cores
+            np.testing.assert_allclose(cores[space.point_of], ascending[:, min_samples - 1], rtol=1e-14)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("columns", "min_samples"), [(2, 1), (2, 30), (6, 3), (7, 300)])
+def test_trees_of_several_units_equal_the_reference(shape, columns, min_samples):
+    X = SHAPES[shape](np.random.default_rng(4), 2200, columns)
+    assert_exact_tree(spanlink.fit(X, min_samples=min_samples), reachability(distances(X), min_samples))
