@@ -14,8 +14,16 @@ rng = np.random.default_rng
 
 @pytest.fixture(params=ALGORITHMS)
 def fit(request):
-    options = {"effort": 0.02} if request.param == "approximate" else {}
-    return lambda X, metric="euclidean", **more: spanlink.fit(X, metric, request.param, **options, **more)
+    def approximate(X, metric="euclidean", **more):
+        # An effort that covers all pairs would only test the exact algorithm again.
+        distinct = len(np.unique(np.asarray(X)[:5000], axis=0))
+        tree = spanlink.fit(X, metric, "approximate", effort=min(0.02, distinct / 2**16), **more)
+        assert not tree.is_exact or distinct < 50 or np.shape(X)[1] <= 16  # with few columns, a k-d tree is exact
+        return tree
+
+    if request.param == "approximate":
+        return approximate
+    return lambda X, metric="euclidean", **more: spanlink.fit(X, metric, request.param, **more)
 
 
 def test_twins_merge_first_at_zero(fit):
@@ -40,10 +48,10 @@ def test_clumps_larger_than_a_graphs_degree(fit):
 
 
 def test_a_far_row_joins_last_at_its_true_distance(fit):
-    X = np.vstack([rng(3).normal(size=(100, 20)), np.full((1, 20), 1e6)])
+    X = np.vstack([rng(3).normal(size=(1500, 20)), np.full((1, 20), 1e6)])
     tree = fit(X)
-    assert tree.edges[-1, 1] == 100
-    assert tree.heights[-1] == pytest.approx(distances(X)[100, :100].min(), rel=1e-9)
+    assert tree.edges[-1, 1] == 1500
+    assert tree.heights[-1] == pytest.approx(distances(X)[-1, :-1].min(), rel=1e-9)
 
 
 def test_far_apart_blobs_make_one_real_tree(fit):

@@ -53,12 +53,12 @@ def test_a_data_frame_from_parquet(tmp_path):
         np.testing.assert_allclose(spanlink.linkage(rows), spanlink.linkage(X), rtol=1e-12)
 
 
-@pytest.mark.parametrize("algorithm", ["exact", "approximate"])
-def test_rows_that_change_their_order_are_refused_until_persisted(algorithm):
+@pytest.mark.parametrize("options", [{}, {"algorithm": "approximate", "effort": 0}])
+def test_rows_that_change_their_order_are_refused_until_persisted(options):
     X = np.random.default_rng(7).normal(size=(600, 20))
     rows = da.from_array(X, chunks=(75, -1)).map_blocks(lambda block: np.random.default_rng().permutation(block))
     with pytest.raises(ValueError, match=r"another order.*X\.persist\(\)"):
-        spanlink.fit(rows, algorithm=algorithm)
+        spanlink.fit(rows, **options)
     rows = rows.persist()
     assert_exact_tree(spanlink.fit(rows), distances(rows.compute()))
 

@@ -120,8 +120,7 @@ def test_a_height_past_the_float_range_is_an_error(value, metric):
         spanlink.fit([[value, 0], [value, 1], [-value, 0]], metric)
 
 
-@pytest.mark.parametrize("columns", [3, 30])
-@pytest.mark.parametrize("algorithm", ["exact", "approximate"])
+@pytest.mark.parametrize(("algorithm", "columns"), [("exact", 3), ("exact", 30), ("approximate", 30)])
 def test_threads_do_not_change_a_byte(columns, algorithm):
     X = np.random.default_rng(6).integers(6, size=(20_000, columns)) + np.arange(20_000)[:, None] % 40 * 9
     options = {"effort": 0.05} if algorithm == "approximate" else {}
@@ -129,6 +128,7 @@ def test_threads_do_not_change_a_byte(columns, algorithm):
     assert one.edges.tobytes() == several.edges.tobytes()
     assert one.heights.tobytes() == several.heights.tobytes()
     assert one.exact_above == several.exact_above
+    assert one.is_exact == (algorithm == "exact")
 
 
 @given(seeds, st.sampled_from(list(SHAPES)), st.sampled_from([3, 20]), st.integers(1, 4), st.floats(0, 1))

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import SHAPES, assert_exact_tree, assert_real_tree, distances, reachability
+from reference import SHAPES, assert_exact_tree, assert_real_tree, distances, prim, reachability
 from scipy.cluster.hierarchy import linkage as scipy_linkage
 from sklearn.metrics.pairwise import haversine_distances
 
@@ -191,6 +191,7 @@ def test_drafts_verify_and_new_rows_compare(metric):
     X, options, matrix = larger_case(metric)
     draft = spanlink.fit(X, metric, "approximate", effort=0, **options)
     assert_real_tree(draft, matrix)
+    assert draft.heights.sum() > prim(matrix).sum() * (1 + 1e-9)  # so verify has something to mend
     assert json.loads(json.dumps(draft.metric_options, allow_nan=False)) == draft.metric_options
     assert_exact_tree(draft.verify(X, metric=metric if callable(metric) else None), matrix)
     with Workers() as workers:

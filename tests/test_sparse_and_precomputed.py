@@ -48,6 +48,7 @@ def test_a_billion_columns_that_wrap_onto_each_other(metric):
     wide = sparse.csr_array((narrow.data, narrow.indices * 2**12 * 1201, narrow.indptr), (len(X), 10**9))
     draft = spanlink.fit(wide, metric, "approximate", effort=0)
     matrix = dense_distances(X, metric)
+    assert draft.heights.sum() > prim(matrix).sum() * (1 + 1e-9)  # so verify has something to mend
     assert_exact_tree(draft.verify(wide), matrix, atol=1e-14)
     with Workers() as workers:
         old = open_space(narrow[:1000], metric, {}, workers)
