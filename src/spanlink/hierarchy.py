@@ -1,5 +1,6 @@
-"""The result of a fit, and the clusters that can be read from it without the rows."""
+"""The result of a fit, and the clusters that can be read from it."""
 
+import functools
 import os
 from typing import Any
 
@@ -8,12 +9,24 @@ import numpy as np
 from spanlink.fitted import Fitted
 from spanlink.runtime.arguments import real_number, whole_number
 from spanlink.runtime.compile import Array
+from spanlink.runtime.workers import Workers
+from spanlink.space.pairs import row_distances
+from spanlink.space.validation import is_sparse
 from spanlink.storage import read_tree, write_tree
 from spanlink.tree.condensed import Condensed, condense
-from spanlink.tree.cuts import as_labels, merged_clusters, with_noise_assigned, with_previous_numbers, without_small
+from spanlink.tree.cuts import (
+    NOISE,
+    as_labels,
+    merged_clusters,
+    with_noise_assigned,
+    with_previous_numbers,
+    without_small,
+)
 from spanlink.tree.dendrogram import components
 from spanlink.tree.exports import newick
 from spanlink.tree.genie import genie
+from spanlink.tree.levels import Level, levels, usual_heights
+from spanlink.tree.membership import membership_vectors
 from spanlink.tree.numbering import first_unused, remembering
 from spanlink.tree.selection import Details, Selection, details
 from spanlink.tree.similarity import ROUNDING, height_of
@@ -58,9 +71,9 @@ class Hierarchy(Fitted):
             With ``previous``, new clusters are numbered from here, or from above all of its labels if that is higher.
             Labels that were cut with ``previous`` carry it as an attribute; for others it is their number of rows.
         """
-        name, levels = _one_of(n_clusters=n_clusters, distance=distance, similarity=similarity)
-        is_single = np.ndim(levels) == 0
-        counts = [self.merges_at(**{name: level}) for level in ([levels] if is_single else levels)]
+        name, values = _one_of(n_clusters=n_clusters, distance=distance, similarity=similarity)
+        is_single = np.ndim(values) == 0
+        counts = [self.merges_at(**{name: level}) for level in ([values] if is_single else values)]
         if not counts:
             raise ValueError(f"{name} is an empty sequence")
         min_cluster_size = whole_number("min_cluster_size", min_cluster_size, 1)
@@ -97,6 +110,19 @@ class Hierarchy(Fitted):
         if needed > self.max_distance:
             raise ValueError(f"cannot cut at {name} {level}: the tree was built up to max_distance={self.max_distance}")
         return int(np.searchsorted(self.heights, height, "right"))
+
+    def preview(self, *, distance: Any = None, similarity: Any = None, n_pairs: int = 3) -> list[Level]:
+        """What cuts at some thresholds would give, for choosing one. By default, at distances spread over the tree.
+
+        Each level has the fields ``threshold``, ``n_clusters``, ``largest``, ``singletons`` and ``pairs``. The pairs
+        are the ``n_pairs`` longest links that the cut accepts, each as two rows and a height.
+        """
+        if distance is not None and similarity is not None:
+            raise ValueError("give distance or similarity, not both")
+        name, values = ("distance", distance) if similarity is None else ("similarity", similarity)
+        thresholds = usual_heights(self.heights, self.max_distance) if values is None else np.ravel(values).tolist()
+        counts = [self.merges_at(**{name: threshold}) for threshold in thresholds]
+        return levels(self._forest, self.n_rows, thresholds, counts, whole_number("n_pairs", n_pairs, 0))
 
     def merged(self, previous: Any, labels: Any) -> dict[int, list[int]]:
         """For each cluster of ``labels`` that holds rows of several ``previous`` clusters, the numbers of those."""
@@ -155,6 +181,18 @@ class Hierarchy(Fitted):
         found = details(self.condensed(min_cluster_size), selection)
         return found._replace(labels=with_noise_assigned(found.labels, self.edges)) if assign_noise else found
 
+    def membership_vectors(self, X: Any, details: Details, *, metric: Any = None, n_jobs: int | None = None) -> Array:
+        """An (n_rows, n_clusters) array of each row's shares in the clusters of ``hdbscan_details``. They sum to 1.
+
+        ``X`` is the fitted data, and ``metric`` is as in ``verify``.
+        """
+        if self.metric == "precomputed" and is_sparse(X):
+            raise ValueError("membership vectors need each row's distance to every cluster, which a sparse graph lacks")
+        labels = np.where(details.reaches > 0, self._labels(details.labels), NOISE)
+        with Workers(n_jobs) as workers:
+            measure = functools.partial(row_distances, self._space(X, workers, metric), workers=workers)
+            return membership_vectors(self._forest, labels, labels, details.probabilities, measure)
+
     def condensed(self, min_cluster_size: int = 5) -> Condensed:
         """HDBSCAN's condensed tree. The components of a forest split from its root at an infinite height."""
         return condense(self._forest, self.n_rows, whole_number("min_cluster_size", min_cluster_size, 2))
@@ -164,13 +202,23 @@ class Hierarchy(Fitted):
         threshold = real_number("gini_threshold", gini_threshold, 0, 1)
         return genie(self._forest, self.n_rows, self.n_rows - self.merges_at(n_clusters), threshold)
 
-    def summary(self, labels: Any) -> dict[str, Array]:
+    def summary(self, labels: Any, X: Any = None, *, metric: Any = None, n_jobs: int | None = None) -> dict[str, Array]:
         """Columns with one entry for each cluster, noise left out.
 
         They are ``label``, ``size``, ``representative`` (the row at the centre of the cluster's part of the tree) and
-        ``longest_link`` (the tallest edge inside it, or 0).
+        ``longest_link`` (the tallest edge inside it, or 0). Given ``X``, the fitted data, there is also ``radius``
+        (the distance from the representative to the farthest member). ``metric`` is as in ``verify``.
         """
-        return summary(self._forest, self._labels(labels))
+        labels = self._labels(labels)
+        table = summary(self._forest, labels)
+        if X is not None:
+            rows = np.flatnonzero(labels != NOISE)
+            clusters, table["radius"] = np.searchsorted(table["label"], labels[rows]), np.zeros(len(table["label"]))
+            centres = table["representative"][clusters]
+            with Workers(n_jobs) as workers:
+                distances = row_distances(self._space(X, workers, metric), rows, centres, workers)
+            np.maximum.at(table["radius"], clusters, distances * (rows != centres))
+        return table
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file for ``spanlink.load``. If that fails, whatever was at the path stays as it was."""
@@ -205,15 +253,31 @@ class Hierarchy(Fitted):
         distance: float | None = None,
         similarity: float | None = None,
         max_leaves: int = 48,
+        color_by: Any = None,
+        names: Any = None,
+        min_height: float | None = None,
+        max_height: float | None = None,
     ) -> Any:
-        """Draw the dendrogram, folded to ``max_leaves`` branches, with a cut in colour. Returns the Axes."""
-        from spanlink.plot import dendrogram
+        """Draw the dendrogram, folded to ``max_leaves`` branches, with a cut in colour. Returns the Axes.
+
+        Parameters
+        ----------
+        color_by : sequence, optional
+            A label for each row, such as its country or its cluster. None, NaN, "" and -1 are grey.
+        names : mapping or sequence, optional
+            The clusters' names by their labels. Or a name for each row: a cluster takes that of its representative.
+        min_height, max_height : float, optional
+            Draw only this range of heights.
+        """
+        from spanlink.plots.canvas import View
+        from spanlink.plots.dendrogram import dendrogram
 
         merged = None
         if any(level is not None for level in (n_clusters, distance, similarity)):
             merged = self.merges_at(n_clusters, distance=distance, similarity=similarity)
         height = distance if similarity is None else 1 - similarity
-        return dendrogram(self, ax, merged, height, whole_number("max_leaves", max_leaves, 1, 10_000))
+        view = View(self, color_by, names, min_height, max_height)
+        return dendrogram(view, ax, merged, height, whole_number("max_leaves", max_leaves, 1, 10_000))
 
     def plot_condensed(
         self,
@@ -224,20 +288,66 @@ class Hierarchy(Fitted):
         cluster_selection_epsilon: float = 0.0,
         max_cluster_size: int | None = None,
         allow_single_cluster: bool = False,
+        color_by: Any = None,
+        names: Any = None,
+        min_height: float | None = None,
+        max_height: float | None = None,
     ) -> Any:
-        """Draw the condensed tree, with the clusters that ``hdbscan`` chooses in colour. Returns the Axes."""
-        from spanlink.plot import condensed_tree
+        """Draw the condensed tree, with the clusters that ``hdbscan`` chooses in colour. See also ``plot``."""
+        from spanlink.plots.canvas import View
+        from spanlink.plots.condensed import condensed_tree
 
         selection = Selection(
             cluster_selection_method, cluster_selection_epsilon, max_cluster_size, allow_single_cluster
         )
-        return condensed_tree(self, ax, self.condensed(min_cluster_size), selection)
+        view = View(self, color_by, names, min_height, max_height)
+        return condensed_tree(view, ax, self.condensed(min_cluster_size), selection)
 
-    def plot_cluster_counts(self, ax: Any = None, *, min_cluster_sizes: Any = (1, 2, 10, 100)) -> Any:
-        """Draw the number of clusters against the height of the cut, for some least sizes. Returns the Axes."""
-        from spanlink.plot import cluster_counts
+    def plot_cluster_counts(
+        self,
+        ax: Any = None,
+        *,
+        min_cluster_sizes: Any = (1, 2, 10, 100),
+        color_by: Any = None,
+        min_height: float | None = None,
+        max_height: float | None = None,
+    ) -> Any:
+        """Draw the number of clusters against the height of the cut. See also ``plot``.
 
-        return cluster_counts(self, ax, [whole_number("min_cluster_sizes", size, 1) for size in min_cluster_sizes])
+        There is a line for each least size or, with ``color_by``, for the clusters that hold rows of each label.
+        """
+        from spanlink.plots.canvas import View
+        from spanlink.plots.counts import cluster_counts
+
+        sizes = [whole_number("min_cluster_sizes", size, 1) for size in min_cluster_sizes]
+        return cluster_counts(View(self, color_by, None, min_height, max_height), ax, sizes)
+
+    def plot_spanning_tree(
+        self,
+        labels: Any = None,
+        ax: Any = None,
+        *,
+        clusters: Any = None,
+        color_by: Any = None,
+        names: Any = None,
+        min_height: float | None = None,
+        max_height: float | None = None,
+    ) -> Any:
+        """Draw the minimum spanning tree of some clusters, with ids and edge lengths. See also ``plot``.
+
+        Parameters
+        ----------
+        labels : sequence, optional
+            Each row's cluster, as a number or a text. By default, each component is a cluster.
+        clusters : sequence, optional
+            The labels to draw. By default, the largest clusters.
+        min_height, max_height : float, optional
+            Rows linked at ``min_height`` (0) or less share a node. Edges longer than ``max_height`` are left out.
+        """
+        from spanlink.plots.canvas import View
+        from spanlink.plots.spanning import spanning_tree
+
+        return spanning_tree(View(self, color_by, names, min_height, max_height), ax, labels, clusters)
 
     def _labels(self, values: Any) -> Array:
         labels = as_labels("labels", values)

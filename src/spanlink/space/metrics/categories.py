@@ -71,7 +71,7 @@ def _limit(codes: Any, threshold: float, slack: float) -> int:
     return count + (count / divisor < threshold)
 
 
-def _is_empty(value: Any) -> bool:
+def is_empty(value: Any) -> bool:
     """None, or a value that does not equal itself: NaN, and pandas' NA and NaT."""
     same = value == value
     return value is None or not (isinstance(same, bool | np.bool_) and same)
@@ -84,7 +84,7 @@ def _count_up(is_present: Array) -> Array:
 def _rank_categories(values: Array) -> Array:
     if values.dtype.kind != "O":
         return _count_up(np.isfinite(values))
-    return _count_up(np.array([not (_is_empty(value) or value in (math.inf, -math.inf)) for value in values]))
+    return _count_up(np.array([not (is_empty(value) or value in (math.inf, -math.inf)) for value in values]))
 
 
 def _categories(X: Any, fitted: Any, workers: Workers) -> Table:
@@ -107,7 +107,7 @@ def allele(value: Any) -> str:
     if isinstance(value, bytes):
         value = value.decode("latin-1")
     if not isinstance(value, str):
-        if _is_empty(value):
+        if is_empty(value):
             return ""
         is_whole = isinstance(value, numbers.Real | np.bool_) and float(value).is_integer()
         return str(int(value) if is_whole else value)
