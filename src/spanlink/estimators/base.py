@@ -40,10 +40,13 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
         With ``metric="precomputed"``, X holds each new row's distances to the fitted ones.
         """
         check_is_fitted(self, "tree_")
-        X = self._checked(X, reset=False)
+        rows, is_reached = self._closest(self._checked(X, reset=False))
+        return np.where(is_reached, self.labels_[rows], NOISE)
+
+    def _closest(self, X: Any, reach: Any = None) -> tuple[Array, Array]:
+        """Each row's nearest fitted row, and whether it is within that row's reach, or within the one given."""
         rows, distances = closest_of_distances(X) if self._rows is None else self._rows.closest(X, self.n_jobs)
-        reaches = np.broadcast_to(self._reach, self.labels_.shape)[rows]
-        return np.where(distances < reaches, self.labels_[rows], NOISE)
+        return rows, distances < np.broadcast_to(self._reach if reach is None else reach, self.labels_.shape)[rows]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,5 +1,7 @@
 """HDBSCAN as an estimator."""
 
+import functools
+import math
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +14,9 @@ from spanlink.runtime.arguments import real_number, whole_number
 from spanlink.runtime.buckets import buckets
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers, spans
-from spanlink.tree.cuts import NOISE
+from spanlink.tree.cuts import NOISE, with_noise_assigned
+from spanlink.tree.fold import Edges
+from spanlink.tree.membership import membership_vectors
 from spanlink.tree.selection import Selection, details
 
 _PAIRS = 2**20  # measured at a time
@@ -35,8 +39,10 @@ class HDBSCAN(TreeClusterer):
         Both weigh rows by their probabilities. A medoid takes every distance within its cluster.
     copy : bool
         Whether to keep a copy of X for ``predict``, and not X itself. X is never changed.
-    alpha, leaf_size
-        ``alpha`` must be 1, and ``leaf_size`` has no effect.
+    assign_noise : bool
+        Give each noise row the cluster that the tree joins it to first, and each new row that of its nearest row.
+    alpha, leaf_size, prediction_data
+        ``alpha`` must be 1. The others have no effect: every fitted model can place new rows.
 
     Attributes
     ----------
@@ -44,6 +50,10 @@ class HDBSCAN(TreeClusterer):
     centroids_, medoids_ : (n_clusters, n_features)
     tree_ : Hierarchy
     """
+
+    # For pickles that were saved without them.
+    assign_noise = prediction_data = False
+    _member_reach: Array | None = None  # where ``assign_noise`` has lifted the reach of ``predict``, what it was
 
     def __init__(
         self,
@@ -62,6 +72,8 @@ class HDBSCAN(TreeClusterer):
         store_centers: str | None = None,
         copy: bool = False,
         *,
+        assign_noise: bool = False,
+        prediction_data: bool = False,
         algorithm_params: dict[str, Any] | None = None,
         random_state: Any = 0,
     ) -> None:
@@ -79,6 +91,8 @@ class HDBSCAN(TreeClusterer):
         self.allow_single_cluster = allow_single_cluster
         self.store_centers = store_centers
         self.copy = copy
+        self.assign_noise = assign_noise
+        self.prediction_data = prediction_data
         self.algorithm_params = algorithm_params
         self.random_state = random_state
 
@@ -107,7 +121,32 @@ class HDBSCAN(TreeClusterer):
             self.centroids_ = self._centroids(X)
         if self._rows is not None and self.store_centers in ("medoid", "both"):
             self.medoids_ = (X if sparse.issparse(X) else np.asarray(X))[self._medoids(self._rows)]
+        self._member_reach = self._reach if self.assign_noise else None
+        if self.assign_noise:
+            self.labels_, self._reach = with_noise_assigned(self.labels_, self.tree_.edges), math.inf
         return self
+
+    def membership_vectors(self, X: Any = None) -> Array:
+        """Each row's shares in the clusters, which sum to 1, for the new rows X or else for the fitted ones.
+
+        A new row that is within a cluster's reach takes the label and the strength of its nearest fitted row. With
+        ``metric="precomputed"``, X is needed, and holds each row's distances to the fitted ones.
+        """
+        check_is_fitted(self, "tree_")
+        reach = self._reach if self._member_reach is None else self._member_reach
+        labels = fitted_labels = np.where(reach > 0, self.labels_, NOISE)
+        strengths, edges = self.probabilities_, Edges(self.tree_.edges, self.tree_.heights)
+        if self._rows is None and (X is None or sparse.issparse(X)):
+            raise ValueError(
+                'with metric="precomputed", pass each row\'s distances to the fitted rows as a dense array'
+            )
+        if X is not None:
+            X = self._checked(X, reset=False)
+            nearest, is_reached = self._closest(X, reach)
+            labels, strengths = np.where(is_reached, labels[nearest], NOISE), strengths[nearest] * is_reached
+        with Workers(self.n_jobs) as workers:
+            measure = functools.partial(_looked_up, X) if self._rows is None else self._rows.measure(X, workers)
+            return membership_vectors(edges, fitted_labels, labels, strengths, measure)
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Array:
         """DBSCAN's clusters without their border rows. As in scikit-learn, a link of just ``cut_distance`` is cut."""
@@ -136,6 +175,10 @@ class HDBSCAN(TreeClusterer):
                     totals[part] = space.distances(pairs, workers).reshape(-1, len(points)) @ weights
                 medoids[label] = rows[firsts[totals.argmin()]]
         return medoids
+
+
+def _looked_up(distances: Array, rows: Array, others: Array) -> Array:
+    return distances[rows, others].clip(min=0)
 
 
 def _stores_diagonal(graph: Any) -> bool:

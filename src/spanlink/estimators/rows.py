@@ -1,5 +1,7 @@
 """The rows that an estimator was fitted on, kept to place new ones."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from spanlink.space.matrix import rounding_error
 from spanlink.space.metrics.definition import Metric
 from spanlink.space.metrics.names import ON_CATEGORIES, find_metric
 from spanlink.space.ownership import is_mapped, owned
+from spanlink.space.pairs import row_distances
 from spanlink.space.space import Space
 from spanlink.space.validation import block_rows
 
@@ -46,6 +49,13 @@ class FittedRows:
             elif is_mapped(self.data):
                 self.space(workers)  # which checks the rows
             return self._index.search(self._alike(X), workers)
+
+    def measure(self, X: Any, workers: Workers) -> Callable[[Array, Array], Array]:
+        """The distances from rows of X, or without it from fitted rows, to fitted rows."""
+        space = self.space(workers)
+        if X is None:
+            return functools.partial(row_distances, space, workers=workers)
+        return functools.partial(row_distances, space.adopt(self._alike(X), workers), workers=workers, fitted=space)
 
     def followed_by(self, X: Any, workers: Workers) -> tuple[Any, Space]:
         """All the rows in a new array, and their space."""
