@@ -80,7 +80,8 @@ def _wedge(stem: Stem, folded: Outline, colours: Array, axis: HeightAxis, most_r
     rows = stem.sizes[steps + 1]
     whole = _NARROWEST + (_WIDEST - _NARROWEST) * np.sqrt(rows / most_rows)
     widths = running_counts(colours[stem.start :], rows) * (whole / rows)[:, None]
-    return list(bands(stem.x, np.append(joins[steps], min(folded.heights[stem.upper], axis.top)), widths))
+    heights = np.concatenate([joins[:1], joins[steps[1:]], [min(folded.heights[stem.upper], axis.top)]])
+    return list(bands(stem.x, heights, widths))
 
 
 def _lines(stem: Stem, folded: Outline, colours: Array, axis: HeightAxis, coloured_to: float) -> list[Line]:
