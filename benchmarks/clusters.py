@@ -34,8 +34,8 @@ def as_png(draw: Callable[..., object], **keywords: object) -> None:
 
 
 def read_tree(path: Path) -> None:
-    is_rows = path.suffix == ".npy"
-    tree = spanlink.fit(np.load(path), algorithm="approximate", min_samples=5) if is_rows else spanlink.load(path)
+    X = np.load(path) if path.suffix == ".npy" else None
+    tree = spanlink.load(path) if X is None else spanlink.fit(X, algorithm="approximate", min_samples=5)
     print(tree)
     count = min(tree.n_components + 999, tree.n_rows)
     labels = tree.genie(count)
@@ -44,9 +44,16 @@ def read_tree(path: Path) -> None:
     timed("hdbscan_details", lambda: tree.hdbscan_details(25))
     timed("genie", lambda: tree.genie(count))
     timed("summary", lambda: tree.summary(labels))
+    timed("preview", tree.preview)
+    if X is not None:
+        timed("summary, with radii", lambda: tree.summary(labels, X))
+        details = tree.hdbscan_details(25)
+        if tree.n_rows * (clusters := details.labels.max() + 1) < 10**8:
+            timed(f"membership_vectors, {clusters:,} clusters", lambda: tree.membership_vectors(X, details))
     timed("plot", lambda: as_png(tree.plot, n_clusters=count))
     timed("plot_condensed", lambda: as_png(tree.plot_condensed, min_cluster_size=25))
     timed("plot_cluster_counts", lambda: as_png(tree.plot_cluster_counts))
+    timed("plot_spanning_tree", lambda: as_png(tree.plot_spanning_tree, labels=labels))
     timed("to_newick", tree.to_newick)
     with tempfile.TemporaryDirectory() as folder:
         timed("save", lambda: tree.save(Path(folder, "tree")))

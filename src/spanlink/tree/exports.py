@@ -29,13 +29,16 @@ def newick(edges: Edges, names: list[str]) -> str:
     # A node has four parts: its name or closing bracket, a colon, its length, and a comma if it is a first child.
     parts = np.empty((len(sizes), 4), object)
     parts[:] = np.array([")", ":", "", ""], object)
-    leaves = zip(brackets[:size].tolist(), map(_quoted, range(size), names), strict=True)
-    parts[:size, 0] = ["(" * count + name for count, name in leaves]
-    parts[:, 2] = list(map(repr, lengths.tolist()))
-    parts[children[:, 0], 3] = ","
-    parts[lengths < 0, 1:3] = ";", "\n"
-    parts[is_tied, :3] = ""
-    return "".join(parts[np.argsort(places)].ravel().tolist())
+    nodes = np.empty_like(places)  # in the order of the text
+    nodes[places] = np.arange(len(places))
+    rows = nodes[nodes < size]
+    leaves = zip(brackets[rows].tolist(), np.array(list(map(_quoted, range(size), names)), object)[rows], strict=True)
+    parts[nodes < size, 0] = ["(" * count + name for count, name in leaves]
+    parts[:, 2] = list(map(repr, lengths[nodes].tolist()))
+    parts[places[children[:, 0]], 3] = ","
+    parts[places[lengths < 0], 1:3] = ";", "\n"
+    parts[places[is_tied], :3] = ""
+    return "".join(parts.ravel().tolist())
 
 
 def _quoted(row: int, name: str) -> str:
