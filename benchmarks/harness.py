@@ -74,3 +74,13 @@ def embeddings(rng, rows, columns):
     points = topics[rng.integers(len(topics), size=rows)] + 0.7 * rng.standard_normal((rows, columns), np.float32)
     rotation = np.linalg.qr(rng.standard_normal((columns, columns)))[0] / np.arange(1, columns + 1)[:, None] ** 0.6
     return points @ rotation.astype(np.float32)
+
+
+def mixture(rng, rows, columns, clusters=1000, directions=16):
+    """Clusters of uneven size, each stretched along its own random directions, in shuffled order."""
+    labels = np.repeat(np.arange(clusters), rng.multinomial(rows, rng.dirichlet([0.5] * clusters)))
+    points = 0.1 * rng.standard_normal((rows, columns))
+    for members in np.split(points, np.flatnonzero(np.diff(labels)) + 1):
+        members += rng.normal(size=(len(members), directions)) @ rng.normal(0, directions**-0.5, (directions, columns))
+        members[:] = rng.normal(size=columns) + rng.lognormal(-0.7, 0.4) * members
+    return rng.permutation(points.astype(np.float32))

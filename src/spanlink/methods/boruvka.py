@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanlink.methods.run import Run
-from spanlink.runtime.bits import float_bits, from_float_bits, lowest_bit
+from spanlink.runtime.bits import bit_count, float_bits, from_float_bits, lowest_bit
 from spanlink.runtime.compile import Array, as_int64, jitable, kernel
 from spanlink.runtime.memory import address, pointer, stack
 from spanlink.runtime.sets import find, unite
@@ -31,11 +31,11 @@ from spanlink.search.packets import (
     lower_to,
     near_box,
     near_point,
+    near_queries,
     other_than,
 )
-from spanlink.tree.fold import Forest
+from spanlink.tree.fold import Edges, Forest
 
-_SPARE_NEIGHBOURS, _MOST_LISTED = 4, 16
 _LEAVES = 32  # of a unit of work
 _SLOTS = _LEAVES * PACKET
 _REMEMBERED = 256  # components whose best edge a unit keeps in mind
@@ -48,6 +48,7 @@ _OWN_ROUNDS, _CONSULT, _SEARCH = range(3)
 
 
 class _Slots(NamedTuple):
+    points: Array
     labels: Array  # the root of its component
     floors: Array  # its squared core distance
     lower: Array  # no edge out of its component weighs less, but for those to its listed neighbours
@@ -71,7 +72,7 @@ class _Components(NamedTuple):
     names: Array  # the root that it has had since the last round
     bounds: Array  # the weight of its best edge so far; negative if it need not look
     winners: Array  # the slot that has that edge
-    ends: Array  # (slots, 2): the edge by which it ceased to be a root
+    ends: Array  # (slots, 2): the points of the edge by which it ceased to be a root
 
 
 class _Findings(NamedTuple):
@@ -91,23 +92,25 @@ def boruvka(run: Run) -> bool:
         return False
     pairs = min(len(space) / 2, run.demand.pairs_per_row)
     tiles = _DRAFT_COST + _NEIGHBOUR_COST * (min_samples - 1) + pairs * tree.packets.shape[1] * _PAIR_COST_PER_AXIS
-    listed = min_samples + _SPARE_NEIGHBOURS
-    listed = listed if listed <= _MOST_LISTED else 0
+    # With more axes a search costs more, so more neighbours are worth keeping beyond the core distance. A large
+    # min_samples leaves few rounds, and little for them to save.
+    spare = tree.packets.shape[1] + 2
+    listed = min_samples + spare if min_samples <= spare else 0
     found = core_distances(tree, space, space.counts, min_samples, workers, listed, tiles / _SEARCHES)
     if found is None:
         return False
     ends = _rounds(tree, found, workers)
-    run.forest = Forest(len(space), found.cores if min_samples > 1 else None)
-    run.offer(tree.points[ends])
+    edges = Edges(ends, space.distances(ends, workers))
+    run.forest = Forest.of_tree(edges, len(space), found.cores if min_samples > 1 else None, workers)
     return True
 
 
 def _rounds(tree: KDTree, found: Neighbours, workers: Workers) -> Array:
-    """The pairs of slots that the minimum spanning tree joins."""
+    """The pairs of points that the minimum spanning tree joins."""
     size, count = len(tree.points), -(-len(tree.packets) // _LEAVES)
     labels, partners, roots, parents, names, winners, listed = np.empty((7, size), np.int32)
     lower, best, bounds = np.empty((3, size))
-    slots = _Slots(labels, found.core_squares, lower, best, partners, found.slots, found.squares)
+    slots = _Slots(tree.points, labels, found.core_squares, lower, best, partners, found.slots, found.squares)
     node_labels = np.full(len(tree.nodes), _MIXED, np.int32)
     nodes = _Nodes(node_labels, np.empty(len(tree.nodes)), np.empty(len(tree.packets), np.int64))
     components = _Components(roots, parents, names, bounds, winners, np.empty((size, 2), np.int32))
@@ -183,13 +186,14 @@ def _advance(
             else:
                 findings.counts[unit] = _consult(tree, slots, nodes, parts.names, first, last, findings.slots)
             if step != _OWN_ROUNDS:
+                findings.counts[unit] = _thin(slots, findings.slots, begin, findings.counts[unit])
                 break
             _compare(slots, parts, findings, unit)
             if is_search:
                 before = findings.root_counts[unit]
                 findings.root_counts[unit] = _join(slots, parts, begin, before, begin + _SLOTS)
                 # A round costs a pass over the slots, which a few joins do not repay.
-                if before - findings.root_counts[unit] < _SLOTS // 16:
+                if before - findings.root_counts[unit] < _SLOTS // 64:
                     _rename(tree, slots.labels, nodes.labels, parts.names, first, last)
                     break
             is_search = not is_search
@@ -246,10 +250,8 @@ def _search(
     known_labels, known_bounds = stack(_REMEMBERED, np.int32), stack(_REMEMBERED, np.float64)
     for entry in range(_REMEMBERED):
         known_labels[entry] = -1
-    # Deep inside a component, looking a little farther spares the next rounds' searches: about 4 times the volume.
-    farther = 16.0 ** (1 / tree.packets.shape[1])
     for leaf in range(first, last):
-        start, is_inside = leaf * PACKET, nodes.labels[tree.leaf_nodes[leaf]] != _MIXED
+        start = leaf * PACKET
         for lane in range(PACKET):
             limits[lane] = bounds[np.uint32(labels[np.uint64(start + lane)])]
         lanes, queries = below_each(address(slots.lower) + 8 * start, address(limits)), 0
@@ -260,7 +262,7 @@ def _search(
             entry = labels[slot] & (_REMEMBERED - 1)
             limit = known_bounds[entry] if known_labels[entry] == labels[slot] else limits[lane]
             queries |= (slots.lower[slot] < limit) << lane
-            limits[lane] = min(limit * farther if is_inside else limit, slots.best[slot])
+            limits[lane] = min(limit, slots.best[slot])
         if not queries or is_stopped(units):
             continue
         nodes.hopeful[leaf] |= _search_leaf(tree, slots, nodes, leaf, queries, address(limits))
@@ -286,6 +288,7 @@ def _search_leaf(tree: KDTree, slots: _Slots, nodes: _Nodes, leaf: int, queries:
     squares, path, axes, start = stack(PACKET, np.float64), stack(PATH, np.int64), tree.packets.shape[1], leaf * PACKET
     labels, floors, own = address(slots.labels), address(slots.floors), address(tree.packets) + 8 * axes * start
     depth, improved = push(path, as_int64(0), as_int64(0), queries, queries), 0
+    own_box = address(tree.boxes[tree.leaf_nodes[leaf]])
     while depth and queries:
         depth -= 3
         node = np.uint64(path[depth])
@@ -301,6 +304,9 @@ def _search_leaf(tree: KDTree, slots: _Slots, nodes: _Nodes, leaf: int, queries:
             continue
         other = PACKET * as_int64(tree.nodes[node, FIRST])
         packet = address(tree.packets) + 8 * axes * other
+        # Where the queries' box is far smaller than this leaf's, it rules out more, and all in one step.
+        if bit_count(near) > PACKET // 4 and not near_queries(packet, axes, own_box, limits, near):
+            continue
         while near:
             lane = lowest_bit(near)
             near &= near - 1
@@ -316,6 +322,23 @@ def _search_leaf(tree: KDTree, slots: _Slots, nodes: _Nodes, leaf: int, queries:
                 queries &= below_each(address(slots.lower) + 8 * start, limits)
                 near &= queries
     return improved
+
+
+@jitable
+def _thin(slots: _Slots, listed: Array, begin: int, count: int) -> int:
+    """Drop most of the listed slots that another of their component beats, which spares the calling thread."""
+    places, end = stack(_REMEMBERED, np.int64), begin
+    for entry in range(_REMEMBERED):
+        places[entry] = begin
+    for position in range(begin, begin + count):
+        slot = listed[position]
+        entry = slots.labels[slot] & (_REMEMBERED - 1)
+        rival = listed[places[entry]]
+        if end == begin or slots.labels[rival] != slots.labels[slot]:
+            places[entry], listed[end], end = end, slot, end + 1
+        elif slots.best[slot] < slots.best[rival]:
+            listed[places[entry]] = slot
+    return end - begin
 
 
 @jitable
@@ -341,7 +364,7 @@ def _join(slots: _Slots, parts: _Components, begin: int, count: int, end: int) -
                 first, second = find(parents, root), find(parents, as_int64(slots.labels[other]))
                 if first != second:  # tied edges can close a cycle
                     joined = first + second - unite(parents, first, second)
-                    parts.ends[joined, 0], parts.ends[joined, 1] = slot, other
+                    parts.ends[joined, 0], parts.ends[joined, 1] = slots.points[slot], slots.points[other]
     left = begin
     for position in range(begin, begin + count):
         root = as_int64(roots[position])

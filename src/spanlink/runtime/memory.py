@@ -105,6 +105,18 @@ def prefetch(start: int, size: int) -> None:
 
 
 @intrinsic
+def exchange(typing: Any, place: Any, expected: Any, value: Any) -> Any:
+    """Atomically store an int32 at an address if the expected one is there. Returns the one that was there."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        old, new = (builder.trunc(word, I32) for word in values[1:])
+        result = builder.cmpxchg(builder.inttoptr(values[0], I32.as_pointer()), old, new, "monotonic")
+        return builder.sext(builder.extract_value(result, 0), I64)
+
+    return types.int64(types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
 def is_raised(typing: Any, flag: Any) -> Any:
     """Read the first byte of an array that another thread may set. The load is never hoisted out of a loop."""
 

@@ -1,11 +1,26 @@
 """Union-find in one array: an item's parent, or minus the size of its set if it is a root."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from spanlink.runtime.compile import Array, jitable
 from spanlink.runtime.memory import address, prefetch_line
 
 AHEAD = 16  # edges
+
+
+class Joins(NamedTuple):
+    """Sets that remember how they grew, which is all that their leaf order needs."""
+
+    parents: Array
+    # For an item that ceased to be a root: the root that it joined, that set's size until then, and the edge's number.
+    # A root has only the number of its last edge. Nothing is set for an item that is alone.
+    history: Array
+
+    @classmethod
+    def none(cls, count: int) -> "Joins":
+        return cls(singletons(count), np.empty((count, 3), np.int32))
 
 
 def singletons(count: int) -> Array:
@@ -25,6 +40,14 @@ def find(parents: Array, item: int) -> int:
 
 
 @jitable
+def find_quietly(parents: Array, item: int) -> int:
+    """The same without writing, for threads that share the sets."""
+    while parents[item] >= 0:
+        item = parents[item]
+    return item
+
+
+@jitable
 def prefetch_ends(parents: Array, ends: Array, edge: int) -> None:
     """Start fetching the entries of an edge's two ends. On millions of items, waiting for them is most of the time."""
     prefetch_line(address(parents) + 4 * ends[edge, 0])
@@ -39,3 +62,12 @@ def unite(parents: Array, first: int, second: int) -> int:
     parents[first] += parents[second]
     parents[second] = first
     return first
+
+
+@jitable
+def join(parents: Array, history: Array, first: int, second: int, edge: int) -> None:
+    """``unite`` for the two arrays of ``Joins``."""
+    size = -min(parents[first], parents[second])
+    root = unite(parents, first, second)
+    other = first + second - root
+    history[other, 0], history[other, 1], history[other, 2], history[root, 2] = root, size, edge, edge

@@ -4,6 +4,7 @@ Results come back in the order of the work, and work is never cut by the number 
 changes a result. The calling thread only waits, which keeps Ctrl-C alive; long kernels poll ``Workers.stop``.
 """
 
+import contextlib
 import functools
 import numbers
 import os
@@ -11,6 +12,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import takewhile
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -22,7 +24,6 @@ from spanlink.runtime.progress import Progress
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_BLOCKS_PER_TASK = 8
 # Read once, as OpenMP does: starting a local Dask cluster sets it to 1, which is meant for the workers alone.
 _OMP_THREADS = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
 
@@ -121,12 +122,25 @@ class Workers:
         deque(self.map(function, items), maxlen=0)
 
     def each_block(self, function: Callable[[slice], object], count: int, size: int) -> None:
-        """Call a brief function on each slice of ``range(count)``, several to a task."""
-        blocks = spans(count, size)
+        """Call a brief function on each slice of ``range(count)``. Of several errors, the first slice's is raised."""
+        blocks = deque(spans(count, size))
+        errors: dict[int, Exception] = {}
+
+        def work(_: int) -> None:
+            with contextlib.suppress(IndexError):  # no block is left
+                while not (errors or self.stop[0]):
+                    block = blocks.popleft()
+                    try:
+                        function(block)
+                    except Exception as error:
+                        errors[block.start] = error
+
         if len(blocks) == 1:
             function(blocks[0])
         else:
-            self.each(lambda task: [function(block) for block in blocks[task]], spans(len(blocks), _BLOCKS_PER_TASK))
+            self.each(work, takewhile(lambda _: blocks, range(min(self.threads, len(blocks)))))
+        if errors:
+            raise errors[min(errors)]
 
     def _result(self, future: Future[Result]) -> Result:
         # Windows delivers Ctrl-C only between waits.

@@ -81,17 +81,27 @@ def _squared_distances(builder: Any, packet: Any, axes: Any, nearest: Callable[[
     return builder.load(total)
 
 
-@_operation(_WORD(_WORD, _WORD, _WORD, _WORD))
-def near_box(builder: Any, packet: Any, axes: Any, box: Any, limits: Any) -> Any:
-    """The points whose squared distance to a box, ``[axis][low, high]``, is under their own limit."""
-
+def _squared_gaps(builder: Any, packet: Any, axes: Any, box: Any) -> Any:
     def nearest(coordinates: Any, axis: Any) -> Any:
         places = (builder.add(builder.add(axis, axis), I64(side)) for side in (0, 1))
         low, high = (splat(builder, _load(builder, box, _REAL, place), PACKET) for place in places)
         return _pick(builder, "<", _pick(builder, ">", coordinates, low), high)
 
-    squares = _squared_distances(builder, packet, axes, nearest)
-    return _mask(builder, builder.fcmp_ordered("<", squares, _load(builder, limits)))
+    return _squared_distances(builder, packet, axes, nearest)
+
+
+@_operation(_WORD(_WORD, _WORD, _WORD, _WORD))
+def near_box(builder: Any, packet: Any, axes: Any, box: Any, limits: Any) -> Any:
+    """The points whose squared distance to a box, ``[axis][low, high]``, is under their own limit."""
+    return _mask(builder, builder.fcmp_ordered("<", _squared_gaps(builder, packet, axes, box), _load(builder, limits)))
+
+
+@_operation(_WORD(_WORD, _WORD, _WORD, _WORD, _WORD))
+def near_queries(builder: Any, packet: Any, axes: Any, box: Any, limits: Any, queries: Any) -> Any:
+    """The points whose squared distance to the box of some queries is under the greatest of their limits."""
+    limit = _extreme(builder, ">", builder.select(_truths(builder, queries), _load(builder, limits), _REALS(None)))
+    squares = _squared_gaps(builder, packet, axes, box)
+    return _mask(builder, builder.fcmp_ordered("<", squares, splat(builder, limit, PACKET)))
 
 
 @_operation(_WORD(_WORD, _WORD, _WORD, _FLOAT, _WORD))

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from spanlink.runtime.compile import Array, jitable, kernel
+from spanlink.runtime.compile import Array, as_int64, jitable, kernel
+from spanlink.runtime.memory import address, exchange, prefetch_line
+from spanlink.runtime.sets import AHEAD
+from spanlink.runtime.units import BLOCK, Units, share_blocks, take_block
 from spanlink.runtime.workers import Workers
 
 # The multipliers of the SplitMix64 generator. Saved trees hold a checksum of these hashes, so they may never change.
@@ -56,21 +59,80 @@ def checksum(hashes: Array) -> str:
     return hashlib.sha256(hashes.astype("<u8", copy=False).data).hexdigest()
 
 
-def first_copies(hashes: Array, same: Callable[[Array, Array], Array], block: int, workers: Workers) -> Array:
-    """For each row, the first row identical to it. ``same`` compares two lists of rows, ``block`` at a time."""
-    firsts = np.arange(len(hashes), dtype=np.int32)
-    ascending = np.sort(hashes)
-    is_new = np.append(True, ascending[1:] != ascending[:-1])
-    if is_new.all():
-        return firsts
-    order = np.argsort(hashes)
-    firsts[order] = np.minimum.reduceat(order, np.flatnonzero(is_new))[np.cumsum(is_new) - 1]
-    copies = np.flatnonzero(firsts != np.arange(len(hashes)))
+def number_points(
+    hashes: Array, same: Callable[[Array, Array], Array], block: int, workers: Workers
+) -> tuple[Array, Array] | None:
+    """The first row of each point and the point of each row, or None if no two rows have the same hash.
+
+    ``same`` compares two lists of rows, ``block`` at a time.
+    """
+    count, repeats = len(hashes), []
+    table, firsts = np.zeros(2 * count, np.int32), np.empty(count, np.int32)
+    share_blocks(workers, lambda units: repeats.append(_enter(units, hashes, table, firsts.view(np.uint32))), count)
+    if not any(repeats):
+        return None
 
     def confirm(part: slice) -> None:
-        rows = copies[part]
-        collided = rows[~same(rows, firsts[rows])]
-        firsts[collided] = collided
+        rows, found = np.arange(part.start, part.stop), table[firsts[part].view(np.uint32)] - 1
+        copies = np.flatnonzero(found != rows)
+        collided = copies[~same(rows[copies], found[copies])] if len(copies) else copies
+        found[collided] = rows[collided]
+        firsts[part] = found
 
-    workers.each_block(confirm, len(copies), block)
-    return firsts
+    workers.each_block(confirm, count, block)
+    starts, point_of = np.zeros(-(-count // BLOCK) + 1, np.int64), np.empty(count, np.int32)
+    share_blocks(workers, lambda units: _rank_firsts(units, firsts, table, starts[1:]), count)
+    source = np.empty(starts.cumsum(out=starts)[-1], np.int32)
+    share_blocks(workers, lambda units: _number(units, firsts, table, starts, source, point_of), count)
+    return source, point_of
+
+
+@jitable
+def _home(value: Any, size: int) -> int:
+    return as_int64((value >> np.uint64(32)) * np.uint64(size) >> np.uint64(32))
+
+
+@kernel
+def _enter(units: Units, hashes: Array, table: Array, places: Array) -> bool:
+    """Fill a table that the threads share with 1 + the first row of each hash. Returns whether any hash recurs."""
+    recurs = False
+    while True:
+        begin, end = take_block(units, len(hashes))
+        if begin == end:
+            return recurs
+        for row in range(begin, end):
+            prefetch_line(address(table) + 4 * _home(hashes[min(row + AHEAD, end - 1)], len(table)))
+            place = _home(hashes[row], len(table))
+            while True:
+                held = exchange(address(table) + 4 * place, 0, row + 1)
+                if held == 0 or hashes[held - 1] == hashes[row]:
+                    break
+                place = place + 1 if place + 1 < len(table) else 0
+            places[row], recurs = place, recurs or held > 0
+            while held > row + 1:
+                held = exchange(address(table) + 4 * place, held, row + 1)
+
+
+@kernel
+def _rank_firsts(units: Units, firsts: Array, ranks: Array, counts: Array) -> None:
+    """Number the first rows within each block, and count them."""
+    while True:
+        begin, end = take_block(units, len(firsts))
+        if begin == end:
+            break
+        count = 0
+        for row in range(begin, end):
+            ranks[row], count = count, count + (firsts[row] == row)
+        counts[begin // BLOCK] = count
+
+
+@kernel
+def _number(units: Units, firsts: Array, ranks: Array, starts: Array, source: Array, point_of: Array) -> None:
+    while True:
+        begin, end = take_block(units, len(firsts))
+        if begin == end:
+            break
+        for row in range(begin, end):
+            point_of[row] = starts[firsts[row] // BLOCK] + ranks[firsts[row]]
+            if firsts[row] == row:
+                source[point_of[row]] = row

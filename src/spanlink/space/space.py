@@ -8,7 +8,7 @@ from spanlink.runtime.compile import Array, kernel
 from spanlink.runtime.memory import record
 from spanlink.runtime.workers import Workers
 from spanlink.space.codes.coder import Codes, Demand
-from spanlink.space.duplicates import checksum, first_copies, hash_rows
+from spanlink.space.duplicates import checksum, hash_rows, number_points
 from spanlink.space.metrics.definition import Metric
 from spanlink.space.metrics.functions import FUNCTION, function_routine
 from spanlink.space.metrics.names import find_metric
@@ -31,6 +31,8 @@ class Space:
         The ROWS record that kernels take.
     """
 
+    source: Array
+    point_of: Array
     is_remote = False  # whether the rows are a Dask array
 
     def __init__(
@@ -71,16 +73,8 @@ class Space:
 
     def _collapse(self, block: int | None, workers: Workers) -> None:
         """Find the points, comparing ``block`` rows at a time. With None, every row is one."""
-        if block is None or not self._collapses:
-            self._number_points(np.arange(self.n_rows, dtype=np.int32))
-        else:
-            self._number_points(first_copies(self.hashes, self._same, block, workers))
-
-    def _number_points(self, firsts: Array) -> None:
-        """Set ``source`` and ``point_of`` from the first row that is identical to each."""
-        is_first = firsts == np.arange(len(firsts), dtype=np.int32)
-        self.source = np.flatnonzero(is_first).astype(np.int32)
-        self.point_of = (np.cumsum(is_first, dtype=np.int32) - 1)[firsts]
+        points = number_points(self.hashes, self._same, block, workers) if block and self._collapses else None
+        self.source, self.point_of = points or [np.arange(self.n_rows, dtype=np.int32)] * 2
 
     def __len__(self) -> int:
         return len(self.source)
@@ -92,7 +86,8 @@ class Space:
     @property
     def counts(self) -> Array:
         """How many rows each point stands for."""
-        return np.bincount(self.point_of).astype(np.int32)
+        has_copies = len(self) < self.n_rows
+        return np.bincount(self.point_of).astype(np.int32) if has_copies else np.ones(len(self), np.int32)
 
     def adopt(self, X: Any, workers: Workers) -> "Space":
         """New rows as a space whose distances lead from its own points to this one's."""

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spanlink.runtime.compile import Array, as_int64, kernel
-from spanlink.runtime.sets import AHEAD, find, prefetch_ends, singletons, unite
-from spanlink.tree.fold import Edges
+from spanlink.runtime.sets import AHEAD, Joins, find, join, prefetch_ends, singletons, unite
+from spanlink.runtime.units import Units, share_blocks, take_block
+from spanlink.runtime.workers import Workers
+from spanlink.tree.fold import Edges, Forest
 
 
 class LeafOrder(NamedTuple):
@@ -88,15 +90,29 @@ def merges(ends: Array, size: int) -> tuple[Array, Array]:
     return children, sizes
 
 
-def leaf_order(edges: Edges, size: int) -> LeafOrder:
-    children, sizes = merges(edges.ends, size)
-    leaves, gaps = np.empty(size, np.int32), np.full(size, np.inf)
-    placed = _place(
-        children, sizes, np.require(edges.weights, None, "W"), np.full(len(children), -1, np.int32), leaves, gaps
-    )
-    if placed < size:
-        leaves[placed:] = np.delete(np.arange(size), leaves[:placed])
-    return LeafOrder(leaves, gaps)
+def leaf_order(edges: Edges, size: int, workers: Workers | None = None) -> LeafOrder:
+    joins = Joins.none(size)
+    if not _join_all(np.require(edges.ends, np.int32, ["C", "W"]), *joins):
+        raise ValueError("the edges do not form a forest")
+    return _order_of(joins, edges.weights, workers)
+
+
+def forest_order(forest: Forest) -> LeafOrder:
+    """The same order for a forest's edges. The fold has made the joins already, so the threads do nearly all of it."""
+    if forest.joins is None:
+        return leaf_order(forest.edges, forest.size, forest.workers)
+    return _order_of(forest.joins, forest.edges.weights, forest.workers)
+
+
+def _order_of(joins: Joins, heights: Array, workers: Workers | None) -> LeafOrder:
+    """Components come in descending order of their last edges, and points that are alone follow them."""
+    (parents, history), size = joins, len(joins.parents)
+    roots = np.flatnonzero(parents < -1)
+    roots = np.append(roots[np.argsort(-history[roots, 2])], np.flatnonzero(parents == -1))
+    history[roots, 1] = parents[roots] - np.cumsum(parents[roots])
+    order, heights = LeafOrder(np.empty(size, np.int32), np.empty(size)), np.require(heights, float, ["C", "W"])
+    share_blocks(workers, lambda units: _place(units, parents, history, heights, *order), size)
+    return order
 
 
 def linkage_matrix(edges: Edges, size: int) -> Array:
@@ -148,25 +164,29 @@ def _merge(ends: Array, parents: Array, nodes: Array, children: Array, sizes: Ar
 
 
 @kernel
-def _place(children: Array, sizes: Array, heights: Array, starts: Array, leaves: Array, gaps: Array) -> int:
-    """Going down from the roots. ``starts`` is by merge; leaves in no merge are left for the caller to place."""
-    count, placed = len(leaves), 0
-    for merge in range(len(children) - 1, -1, -1):
-        if starts[merge] < 0:  # a root
-            starts[merge] = placed
-            placed += sizes[count + merge]
-        start = starts[merge]
-        for side in range(2):
-            child = children[merge, side]
-            if side:
-                gaps[start] = heights[merge]
-            if child < count:
-                leaves[start] = child
-                start += 1
-            else:
-                starts[child - count] = start
-                start += sizes[child]
-    return placed
+def _join_all(ends: Array, parents: Array, history: Array) -> bool:
+    for edge in range(len(ends)):
+        prefetch_ends(parents, ends, min(edge + AHEAD, len(ends) - 1))
+        first, second = find(parents, as_int64(ends[edge, 0])), find(parents, as_int64(ends[edge, 1]))
+        if first == second:
+            return False
+        join(parents, history, first, second, edge)
+    return True
+
+
+@kernel
+def _place(units: Units, parents: Array, history: Array, heights: Array, leaves: Array, gaps: Array) -> None:
+    """A set's root is its first leaf, and follows the set that it joined. The way up is at most log2(n) joins long."""
+    while True:
+        begin, end = take_block(units, len(leaves))
+        if begin == end:
+            break
+        for leaf in range(begin, end):
+            item, position = leaf, as_int64(history[leaf, 1])
+            while parents[item] >= 0:
+                item = history[item, 0]
+                position += history[item, 1]
+            leaves[position], gaps[position] = leaf, np.inf if item == leaf else heights[history[leaf, 2]]
 
 
 @kernel
