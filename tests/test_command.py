@@ -115,6 +115,12 @@ def test_a_forest_is_cut_at_its_own_similarity(limit):
     assert facts("cluster", "bits.npy", "-m", "jaccard", *limit, "-s", 0.8)["labels"]["cluster"] == [0, 0, 1]
 
 
+def test_retired_numbers_are_read_under_a_retyped_heading():
+    Path("old.csv").write_text("ID,Cluster,Next Cluster\na,0,7\n")
+    Path("new.csv").write_text("id,x\na,0.5\nb,9.5\n")
+    assert facts("cluster", "new.csv", "-d", 1, "--previous", "old.csv")["labels"]["cluster"] == [0, 7]
+
+
 OLD = "id,cluster\n007,5\n010,3\n120,3\n"
 
 

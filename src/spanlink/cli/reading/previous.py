@@ -111,7 +111,7 @@ def _text(path: Path, key: str) -> tuple[dict[str, list[str]], list[int]]:
     try:
         for delimiter in DELIMITERS.strip(" "):
             for header in islice(records(path, "utf-8", delimiter, 0), _TITLE_LINES):
-                headings = [cell.strip().lower() for cell in header.cells]
+                headings = ["_".join(cell.lower().split()) for cell in header.cells]
                 if key in headings and len(headings) > 1:
                     return _below(path, delimiter, header.last_line, headings)
     except NotText:
