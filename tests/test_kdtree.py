@@ -71,3 +71,34 @@ def test_core_distances_count_repeated_rows(shape):
 def test_trees_of_several_units_equal_the_reference(shape, columns, min_samples):
     X = SHAPES[shape](np.random.default_rng(4), 2200, columns)
     assert_exact_tree(spanlink.fit(X, min_samples=min_samples), reachability(distances(X), min_samples))
+
+
+def test_many_copies_of_equally_distant_points_are_listed_by_row():
+    X = np.random.default_rng(5).integers(-1, 2, size=(900, 3))
+    for k, queries in ((2, X[:20] + 0.5), (50, X[:20] + 0.5), (70, None)):
+        np.testing.assert_array_equal(nearest(X, k, queries), naive_nearest(X, k, queries))
+
+
+def shell_and_centre(rng, rows, columns):
+    X = rng.normal(size=(rows, columns))
+    return X / np.linalg.norm(X, axis=1, keepdims=True) * rng.choice([1e-3, 1], size=(rows, 1))
+
+
+def slanted_planes(rng, rows, columns):
+    X = np.column_stack([3 * rng.integers(3, size=rows), rng.random((rows, columns - 1))])
+    return X @ np.linalg.qr(rng.normal(size=(columns, columns)))[0] + 1e6
+
+
+@pytest.mark.parametrize("make", [shell_and_centre, slanted_planes])
+@pytest.mark.parametrize(("columns", "min_samples"), [(2, 1), (3, 9), (5, 2)])
+def test_components_whose_boxes_bound_them_badly(make, columns, min_samples):
+    X = make(np.random.default_rng(6), 2200, columns)
+    assert_exact_tree(spanlink.fit(X, min_samples=min_samples), reachability(distances(X), min_samples))
+
+
+@pytest.mark.parametrize("min_samples", [1, 4, 60])
+def test_threads_do_not_change_a_byte_among_ties_and_copies(min_samples):
+    X = np.random.default_rng(7).integers(250, size=(50_000, 2))
+    one, several = (spanlink.fit(X, min_samples=min_samples, n_jobs=jobs) for jobs in (1, 7))
+    assert one.edges.tobytes() == several.edges.tobytes()
+    assert one.heights.tobytes() == several.heights.tobytes()

@@ -13,55 +13,26 @@ from typing import NamedTuple
 import numpy as np
 
 from spanlink.methods.run import Run
-from spanlink.runtime.bits import bit_count, float_bits, from_float_bits, lowest_bit
+from spanlink.runtime.bits import float_bits, from_float_bits, lowest_bit
 from spanlink.runtime.compile import Array, as_int64, jitable, kernel
-from spanlink.runtime.memory import address, pointer, stack
+from spanlink.runtime.memory import address, stack
 from spanlink.runtime.sets import find, unite
 from spanlink.runtime.units import Units, is_stopped, share, take
 from spanlink.runtime.workers import Workers
+from spanlink.search.kdedges import MIXED, Nodes, Slots, search_leaf, sum_up_branches
 from spanlink.search.kdnearest import Neighbours, core_distances
-from spanlink.search.kdtree import AXIS, FIRST, PATH, RIGHT, KDTree, build_tree, push, push_children
-from spanlink.search.packets import (
-    PACKET,
-    above,
-    below,
-    below_each,
-    first_lanes,
-    least_raised,
-    lower_to,
-    near_box,
-    near_point,
-    near_queries,
-    other_than,
-)
+from spanlink.search.kdtree import KDTree, build_tree
+from spanlink.search.packets import PACKET, below_each, first_lanes, other_than
 from spanlink.tree.fold import Edges, Forest
 
 _LEAVES = 32  # of a unit of work
 _SLOTS = _LEAVES * PACKET
 _REMEMBERED = 256  # components whose best edge a unit keeps in mind
-_MIXED = -1  # the label of a node whose points differ in theirs
 _NEVER = 0x7FF << 52  # the bits of infinity
 # In cycles for each point: one tile pair; the draft that tiles need; and what each neighbour adds to that.
 _PAIR_COST_PER_AXIS, _DRAFT_COST, _NEIGHBOUR_COST = 1 / 96, 6000, 2000
 _SEARCHES = 2  # all rounds together cost about as much as the first search
 _OWN_ROUNDS, _CONSULT, _SEARCH = range(3)
-
-
-class _Slots(NamedTuple):
-    points: Array
-    labels: Array  # the root of its component
-    floors: Array  # its squared core distance
-    lower: Array  # no edge out of its component weighs less, but for those to its listed neighbours
-    best: Array  # the weight of the lightest such edge that is known
-    partners: Array  # that edge's other end, or -1
-    neighbours: Array  # (slots, listed)
-    weights: Array  # (slots, listed)
-
-
-class _Nodes(NamedTuple):
-    labels: Array
-    floors: Array  # the least in each node
-    hopeful: Array  # of each leaf: the lanes that may still know of an edge out of their component
 
 
 class _Components(NamedTuple):
@@ -110,9 +81,9 @@ def _rounds(tree: KDTree, found: Neighbours, workers: Workers) -> Array:
     size, count = len(tree.points), -(-len(tree.packets) // _LEAVES)
     labels, partners, roots, parents, names, winners, listed = np.empty((7, size), np.int32)
     lower, best, bounds = np.empty((3, size))
-    slots = _Slots(tree.points, labels, found.core_squares, lower, best, partners, found.slots, found.squares)
-    node_labels = np.full(len(tree.nodes), _MIXED, np.int32)
-    nodes = _Nodes(node_labels, np.empty(len(tree.nodes)), np.empty(len(tree.packets), np.int64))
+    slots = Slots(tree.points, labels, found.core_squares, lower, best, partners, found.slots, found.squares)
+    node_labels = np.full(len(tree.nodes), MIXED, np.int32)
+    nodes = Nodes(node_labels, np.empty(len(tree.nodes)), np.empty(len(tree.packets), np.int64))
     components = _Components(roots, parents, names, bounds, winners, np.empty((size, 2), np.int32))
     findings = _Findings(listed, *np.zeros((2, count), np.int64))
     state = tree, slots, nodes, components, findings
@@ -121,12 +92,12 @@ def _rounds(tree: KDTree, found: Neighbours, workers: Workers) -> Array:
         share(workers, lambda units: _advance(units, step, *state), count)
 
     share(workers, lambda units: _start(units, *state), count)
-    _sum_up_branches(tree.nodes, nodes)
+    sum_up_branches(tree.nodes, nodes)
     run(_OWN_ROUNDS)
     while _gather_roots(components, findings) > 1:
         run(_CONSULT)
         _compare_units(slots, components, findings, False)
-        _sum_up_branches(tree.nodes, nodes)
+        sum_up_branches(tree.nodes, nodes)
         run(_SEARCH)
         _compare_units(slots, components, findings, True)
     ends = components.ends
@@ -135,7 +106,7 @@ def _rounds(tree: KDTree, found: Neighbours, workers: Workers) -> Array:
 
 
 @kernel
-def _start(units: Units, tree: KDTree, slots: _Slots, nodes: _Nodes, parts: _Components, findings: _Findings) -> None:
+def _start(units: Units, tree: KDTree, slots: Slots, nodes: Nodes, parts: _Components, findings: _Findings) -> None:
     floors = slots.floors
     while True:
         unit = take(units)
@@ -160,18 +131,8 @@ def _start(units: Units, tree: KDTree, slots: _Slots, nodes: _Nodes, parts: _Com
 
 
 @kernel
-def _sum_up_branches(links: Array, nodes: _Nodes) -> None:
-    labels, floors = nodes.labels, nodes.floors
-    for node in range(len(links) - 1, -1, -1):
-        right = as_int64(links[node, RIGHT])
-        left, right = (node + 1, right) if right else (node, node)
-        labels[node] = labels[left] if labels[left] == labels[right] else _MIXED
-        floors[node] = min(floors[left], floors[right])
-
-
-@kernel
 def _advance(
-    units: Units, step: int, tree: KDTree, slots: _Slots, nodes: _Nodes, parts: _Components, findings: _Findings
+    units: Units, step: int, tree: KDTree, slots: Slots, nodes: Nodes, parts: _Components, findings: _Findings
 ) -> None:
     """In its own rounds, a unit may read other units' labels while they change. They never equal any of its own."""
     while True:
@@ -206,11 +167,11 @@ def _rename(tree: KDTree, labels: Array, node_labels: Array, names: Array, first
         for slot in range(start, start + PACKET):
             labels[np.uint64(slot)] = names[np.uint32(labels[np.uint64(slot)])]
         others = other_than(address(labels) + 4 * start, labels[start]) & first_lanes(tree.size - start)
-        node_labels[tree.leaf_nodes[leaf]] = _MIXED if others else labels[start]
+        node_labels[tree.leaf_nodes[leaf]] = MIXED if others else labels[start]
 
 
 @jitable
-def _consult(tree: KDTree, slots: _Slots, nodes: _Nodes, names: Array, first: int, last: int, listed: Array) -> int:
+def _consult(tree: KDTree, slots: Slots, nodes: Nodes, names: Array, first: int, last: int, listed: Array) -> int:
     """Set each slot's best edge from what is known: its neighbours, and its last best edge if that still leaves.
 
     Lists the slots that have one, and returns their number. Other units may not have renamed their slots yet.
@@ -242,7 +203,7 @@ def _consult(tree: KDTree, slots: _Slots, nodes: _Nodes, names: Array, first: in
 
 @jitable
 def _search(
-    units: Units, tree: KDTree, slots: _Slots, nodes: _Nodes, bounds: Array, first: int, last: int, listed: Array
+    units: Units, tree: KDTree, slots: Slots, nodes: Nodes, bounds: Array, first: int, last: int, listed: Array
 ) -> int:
     """Lists the slots that have beaten their component's bound, and returns their number."""
     limits, end, labels = stack(PACKET, np.float64), first * PACKET, slots.labels
@@ -265,7 +226,7 @@ def _search(
             limits[lane] = min(limit, slots.best[slot])
         if not queries or is_stopped(units):
             continue
-        nodes.hopeful[leaf] |= _search_leaf(tree, slots, nodes, leaf, queries, address(limits))
+        nodes.hopeful[leaf] |= search_leaf(tree, slots, nodes, leaf, queries, address(limits))
         while queries:
             lane = lowest_bit(queries)
             queries &= queries - 1
@@ -280,52 +241,7 @@ def _search(
 
 
 @jitable
-def _search_leaf(tree: KDTree, slots: _Slots, nodes: _Nodes, leaf: int, queries: int, limits: int) -> int:
-    """Find edges that leave some lanes' components and weigh less than their limits. Returns the lanes that found one.
-
-    Only each component's lightest edge is wanted, so its lanes share their limit as it falls.
-    """
-    squares, path, axes, start = stack(PACKET, np.float64), stack(PATH, np.int64), tree.packets.shape[1], leaf * PACKET
-    labels, floors, own = address(slots.labels), address(slots.floors), address(tree.packets) + 8 * axes * start
-    depth, improved = push(path, as_int64(0), as_int64(0), queries, queries), 0
-    own_box = address(tree.boxes[tree.leaf_nodes[leaf]])
-    while depth and queries:
-        depth -= 3
-        node = np.uint64(path[depth])
-        near = path[depth + 1] & queries & other_than(labels + 4 * start, nodes.labels[node])
-        near &= above(limits, nodes.floors[node]) & near_box(own, axes, address(tree.boxes[node]), limits)
-        right = as_int64(tree.nodes[node, RIGHT])
-        if not near:
-            continue
-        if right:
-            depth = push_children(
-                path, depth, right, own + 8 * PACKET * tree.nodes[node, AXIS], tree.splits[node], near
-            )
-            continue
-        other = PACKET * as_int64(tree.nodes[node, FIRST])
-        packet = address(tree.packets) + 8 * axes * other
-        # Where the queries' box is far smaller than this leaf's, it rules out more, and all in one step.
-        if bit_count(near) > PACKET // 4 and not near_queries(packet, axes, own_box, limits, near):
-            continue
-        while near:
-            lane = lowest_bit(near)
-            near &= near - 1
-            slot, limit = np.uint64(start + lane), pointer(limits, np.float64)[lane]
-            hits = near_point(packet, axes, own + 8 * lane, limit, address(squares))
-            hits &= below(floors + 8 * other, limit) & other_than(labels + 4 * other, slots.labels[slot])
-            if hits:
-                floor = slots.floors[slot]
-                hit = lowest_bit(least_raised(address(squares), floors + 8 * other, floor, hits))
-                weight = max(squares[hit], floor, slots.floors[np.uint64(other + hit)])
-                slots.best[slot], slots.partners[slot], improved = weight, other + hit, improved | 1 << lane
-                lower_to(limits, ~other_than(labels + 4 * start, slots.labels[slot]), weight)
-                queries &= below_each(address(slots.lower) + 8 * start, limits)
-                near &= queries
-    return improved
-
-
-@jitable
-def _thin(slots: _Slots, listed: Array, begin: int, count: int) -> int:
+def _thin(slots: Slots, listed: Array, begin: int, count: int) -> int:
     """Drop most of the listed slots that another of their component beats, which spares the calling thread."""
     places, end = stack(_REMEMBERED, np.int64), begin
     for entry in range(_REMEMBERED):
@@ -342,7 +258,7 @@ def _thin(slots: _Slots, listed: Array, begin: int, count: int) -> int:
 
 
 @jitable
-def _compare(slots: _Slots, parts: _Components, findings: _Findings, unit: int) -> None:
+def _compare(slots: Slots, parts: _Components, findings: _Findings, unit: int) -> None:
     bounds, winners = parts.bounds, parts.winners
     for position in range(unit * _SLOTS, unit * _SLOTS + findings.counts[unit]):
         slot = np.uint32(findings.slots[position])
@@ -352,7 +268,7 @@ def _compare(slots: _Slots, parts: _Components, findings: _Findings, unit: int) 
 
 
 @jitable
-def _join(slots: _Slots, parts: _Components, begin: int, count: int, end: int) -> int:
+def _join(slots: Slots, parts: _Components, begin: int, count: int, end: int) -> int:
     """Take the best edge of ``count`` roots from ``begin`` on, if it ends in ``begin:end``. Returns how many remain."""
     roots, parents = parts.roots, parts.parents
     for position in range(begin, begin + count):
@@ -374,7 +290,7 @@ def _join(slots: _Slots, parts: _Components, begin: int, count: int, end: int) -
 
 
 @kernel
-def _compare_units(slots: _Slots, parts: _Components, findings: _Findings, is_last: bool) -> None:
+def _compare_units(slots: Slots, parts: _Components, findings: _Findings, is_last: bool) -> None:
     for unit in range(len(findings.counts)):
         _compare(slots, parts, findings, unit)
     if is_last:

@@ -113,18 +113,20 @@ def sort_bin(start: int, count: int, spare: int) -> None:
     pairs, sliced, ends = pointer(start, np.int64), pointer(spare, np.int64), stack(_SLICES, np.uint32)
     low, high, shift = 2**63 - 1, 0, 0
     for item in range(count):
-        low, high = min(low, pairs[2 * item]), max(high, pairs[2 * item])
+        # The bits of 0.0 lie far below those of other floats, so they do not count toward the range.
+        low, high = min(low, pairs[2 * item] if pairs[2 * item] else low), max(high, pairs[2 * item])
+    low = min(low, high)
     while (high - low) >> shift >= min(4 * count, _SLICES) and count:
         shift += 1
     slices, total = ((high - low) >> shift) + 1, 0
     for part in range(slices):
         ends[part] = 0
     for item in range(count):
-        ends[(pairs[2 * item] - low) >> shift] += 1
+        ends[max(pairs[2 * item] - low, 0) >> shift] += 1
     for part in range(slices):
         ends[part], total = total, total + ends[part]
     for item in range(count):
-        part = (pairs[2 * item] - low) >> shift
+        part = max(pairs[2 * item] - low, 0) >> shift
         sliced[2 * ends[part]], sliced[2 * ends[part] + 1] = pairs[2 * item], pairs[2 * item + 1]
         ends[part] += 1
     total = 0

@@ -14,7 +14,7 @@ from spanlink.runtime.bits import bit_count, float_bits, from_float_bits, lowest
 from spanlink.runtime.buckets import buckets
 from spanlink.runtime.compile import Array, as_int64, jitable, kernel
 from spanlink.runtime.memory import address, pointer, stack
-from spanlink.runtime.sorting import merge_sort
+from spanlink.runtime.sorting import merge_sort, sort_bin
 from spanlink.runtime.units import Units, is_stopped, share, take
 from spanlink.runtime.workers import Workers, spans
 from spanlink.search.kdtree import AXIS, FIRST, PATH, RIGHT, KDTree, build_tree, push, push_children
@@ -62,6 +62,14 @@ class _Question(NamedTuple):
     # A distance r may turn out the shorter against any distance up to r * stretch + pad. With 0, ties do not matter.
     stretch: float
     pad: float
+
+
+class _Buffers(NamedTuple):
+    """One thread's. Each query has a row, and the last row is spare."""
+
+    squares: Array
+    slots: Array
+    pairs: Array  # (2, entries, 2), for sorting
 
 
 def nearest_rows(
@@ -118,7 +126,7 @@ def rows_of_points(
     out = np.empty((len(point_of), k)), np.empty((len(point_of), k), np.int64)
 
     def fill(units: Units) -> None:
-        pairs = np.empty((2, 2 * k + 2, 2), np.int64)
+        pairs = np.empty((2, 3 * k + 2, 2), np.int64)
         _list_rows(units, distances, points, members, starts, point_of, is_own, pairs, *out)
 
     share(workers, fill, -(-len(point_of) // _ROWS))
@@ -146,10 +154,10 @@ def _search_all(
     cost, step, works = _PACKET_COST + _PACKET_COST_PER_AXIS * tree.packets.shape[1], 1, []
 
     def search(units: Units) -> None:
-        buffers = np.empty((together + 1, room)), np.empty((together + 1, room), np.int32)
-        pairs = np.empty((2, room if question.stretch else 0, 2), np.int64)
+        shape, pairs = (together + 1, room), np.empty((2, room if question.stretch else 0, 2), np.int64)
+        buffers = _Buffers(np.empty(shape), np.empty(shape, np.int32), pairs)
         sides = tree, space.record, asking, queries.record
-        works.append(_search(units, step, *sides, question, found, *buffers, pairs))
+        works.append(_search(units, step, *sides, question, found, buffers))
 
     if cost * len(tree.packets) > budget:
         step = max(1, leaves // _TRIAL_LEAVES)
@@ -175,76 +183,87 @@ def _search(
     queries: Any,
     question: _Question,
     found: Neighbours,
-    squares: Array,
-    slots: Array,
-    pairs: Array,
+    buffers: _Buffers,
 ) -> int:
     """A unit is every ``step``-th leaf of queries. Returns how many packets it compared."""
-    limits, fresh, path = stack(PACKET, np.float64), stack(PACKET, np.float64), stack(PATH, np.int64)
-    sizes, k, axes, work = stack(PACKET, np.int64), question.k, tree.packets.shape[1], 0
-    together, room, spare = len(squares) - 1, squares.shape[1], address(squares[-1])
+    limits, sizes, path = stack(PACKET, np.float64), stack(PACKET, np.int64), stack(PATH, np.int64)
+    (squares, slots, pairs), k, work = buffers, question.k, 0
+    together, full = len(squares) - 1, squares.shape[1] - 2 * PACKET
     while True:
         unit = take(units)
         if unit < 0:
-            break
+            return work
         leaf = unit * step + step // 2
         own, present = address(asking.packets[leaf]), first_lanes(asking.size - leaf * PACKET)
         for first in range(0, bit_count(present), together):
             lanes = present & (first_lanes(together) << first)
             for lane in range(PACKET):
                 limits[lane], sizes[lane] = np.inf, 0
-            depth, due, unlimited = push(path, as_int64(0), as_int64(0), lanes, lanes), 0, lanes
-            while lanes and not is_stopped(units):
-                if depth:
-                    depth -= 3
-                    node, work = np.uint64(path[depth]), work + 2
-                    near = path[depth + 1] & near_box(own, axes, address(tree.boxes[node]), address(limits))
-                    right = as_int64(tree.nodes[node, RIGHT])
-                    if near and right:
-                        across = own + 8 * PACKET * tree.nodes[node, AXIS]
-                        depth = push_children(path, depth, right, across, tree.splits[node], near)
-                        continue
-                    start, work = PACKET * as_int64(tree.nodes[node, FIRST]), work + bit_count(near)
-                    packet = address(tree.packets) + 8 * axes * start
-                    while near:
-                        lane = lowest_bit(near)
-                        near &= near - 1
-                        hits = near_point(packet, axes, own + 8 * lane, limits[lane], address(fresh))
-                        end = (lane - first) * room + sizes[lane]
-                        keep_values(address(fresh), hits, address(squares) + 8 * end)
-                        keep_numbers(start, hits, address(slots) + 4 * end)
-                        sizes[lane] += bit_count(hits)
-                        due |= (sizes[lane] >= (k if unlimited >> lane & 1 else room - 2 * PACKET)) << lane
-                else:
-                    due, lanes = lanes, 0
-                unlimited &= ~due
+            depth = push(path, as_int64(0), as_int64(0), lanes, lanes)
+            while depth and not is_stopped(units):
+                depth, due, compared = _collect(tree, own, path, depth, first, k, limits, sizes, squares, slots)
+                due, work = due if depth else lanes, work + compared
                 while due:
                     lane = lowest_bit(due)
                     due &= due - 1
-                    place, slot = lane - first, leaf * PACKET + lane
-                    values, items = address(squares) + 8 * room * place, address(slots) + 4 * room * place
-                    if sizes[lane] > k or limits[lane] == np.inf or not lanes:
-                        sizes[lane], limit = _shrink(
-                            values, items, sizes[lane], k, question.stretch, question.pad, spare
-                        )
-                        limits[lane] = min(limits[lane], limit)
-                    point = as_int64(asking.points[slot])
-                    if question.stretch and (not lanes or 2 * sizes[lane] > k + room - 2 * PACKET):
-                        _order(queries, point, rows, tree.points, squares, slots, place, sizes[lane], pairs)
+                    row, slot, point = lane - first, leaf * PACKET + lane, as_int64(asking.points[leaf * PACKET + lane])
+                    values, items, spare = address(squares[row]), address(slots[row]), address(squares[-1])
+                    sizes[lane], limit = _shrink(values, items, sizes[lane], k, question.stretch, question.pad, spare)
+                    limits[lane] = min(limits[lane], limit)
+                    # Where ties keep a buffer crowded, true distances and the points' numbers decide among them.
+                    if question.stretch and (not depth or 2 * sizes[lane] > k + full):
+                        _order(queries, point, rows, tree.points, buffers, row, sizes[lane])
                         sizes[lane] = k
                         for rank in range(k):
                             found.distances[point, rank] = from_float_bits(pairs[0, rank, 0])
                             found.points[point, rank] = pairs[0, rank, 1] >> 32
-                    elif not lanes:
+                    elif not depth:
                         for rank in range(found.slots.shape[1]):
-                            found.slots[slot, rank], found.squares[slot, rank] = (
-                                slots[place, rank],
-                                squares[place, rank],
-                            )
-                        core, other = _core(tree.points, question, values, items, limits[lane], spare)
-                        found.core_squares[slot] = core
+                            found.slots[slot, rank] = slots[row, rank]
+                            found.squares[slot, rank] = squares[row, rank]
+                        found.core_squares[slot], other = _core(tree.points, question, values, items, limit, spare)
                         found.cores[point] = distance(rows, point, rows, other) if other != point else 0.0
-    return work
+
+
+@jitable
+def _collect(
+    tree: KDTree,
+    own: int,
+    path: Any,
+    depth: int,
+    first: int,
+    k: int,
+    limits: Any,
+    sizes: Any,
+    squares: Array,
+    slots: Array,
+) -> tuple[int, int, int]:
+    """Walk on until some buffers are due to shrink: they are full, or hold k points for the first time.
+
+    Lane ``first`` has the first row. Returns the walk's depth, the lanes that are due, and the packets compared.
+    """
+    fresh, axes, room, due, work = stack(PACKET, np.float64), tree.packets.shape[1], squares.shape[1], 0, 0
+    while depth and not due:
+        depth -= 3
+        node, work = np.uint64(path[depth]), work + 2
+        near = path[depth + 1] & near_box(own, axes, address(tree.boxes[node]), address(limits))
+        right = as_int64(tree.nodes[node, RIGHT])
+        if near and right:
+            across = own + 8 * PACKET * tree.nodes[node, AXIS]
+            depth = push_children(path, depth, right, across, tree.splits[node], near)
+            continue
+        start, work = PACKET * as_int64(tree.nodes[node, FIRST]), work + bit_count(near)
+        packet = address(tree.packets) + 8 * axes * start
+        while near:
+            lane = lowest_bit(near)
+            near &= near - 1
+            hits = near_point(packet, axes, own + 8 * lane, limits[lane], address(fresh))
+            end = (lane - first) * room + sizes[lane]
+            keep_values(address(fresh), hits, address(squares) + 8 * end)
+            keep_numbers(start, hits, address(slots) + 4 * end)
+            sizes[lane] += bit_count(hits)
+            due |= (sizes[lane] >= (k if limits[lane] == np.inf else room - 2 * PACKET)) << lane
+    return depth, due, work
 
 
 @jitable
@@ -265,17 +284,16 @@ def _shrink(squares: int, slots: int, count: int, k: int, stretch: float, pad: f
 
 
 @jitable
-def _order(
-    queries: Any, query: int, rows: Any, points: Array, squares: Array, slots: Array, row: int, count: int, pairs: Array
-) -> None:
+def _order(queries: Any, query: int, rows: Any, points: Array, buffers: _Buffers, row: int, count: int) -> None:
     """Order a buffer by true distance and then point. ``pairs[0]`` gets each distance's bits and its point << 32."""
+    squares, slots, pairs = buffers
     for place in range(count):
         point = as_int64(points[slots[row, place]])
         is_same = queries.source == rows.source and point == query
         pairs[0, place, 0] = 0 if is_same else float_bits(distance(queries, query, rows, point))
         pairs[0, place, 1] = (point << 32) + place
         squares[-1, place], slots[-1, place] = squares[row, place], slots[row, place]
-    merge_sort(address(pairs[0]), count, address(pairs[1]))
+    sort_bin(address(pairs[0]), count, address(pairs[1]))
     for place in range(count):
         old = pairs[0, place, 1] & (2**32 - 1)
         squares[row, place], slots[row, place] = squares[-1, old], slots[-1, old]
@@ -321,21 +339,22 @@ def _list_rows(
         if unit < 0:
             break
         for row in range(unit * _ROWS, min((unit + 1) * _ROWS, len(rows))):
-            query, count = point_of[row], 0
-            for rank in range(points.shape[1]):
-                bits, point, before = float_bits(distances[query, rank]), points[query, rank], count
-                if count == k and (bits, as_int64(members[starts[point]])) > (pairs[0, k - 1, 0], pairs[0, k - 1, 1]):
-                    break
-                for member in range(starts[point], min(starts[point + 1], starts[point] + k + 1)):
-                    pairs[0, count, 0], pairs[0, count, 1] = bits, members[member]
-                    count += not (is_own and members[member] == row)
-                # The rows of equally distant points may interleave.
-                if (
-                    0 < before < count
-                    and pairs[0, before - 1, 0] == bits
-                    and pairs[0, before - 1, 1] > pairs[0, before, 1]
-                ):
-                    merge_sort(address(pairs[0]), count, address(pairs[1]))
-                count = min(count, k)
+            query, rank, count = point_of[row], 0, 0
+            while count < k and rank < points.shape[1]:
+                # The rows of equally distant points may interleave, so each such run is sorted.
+                length, first, opening, worst = distances[query, rank], count, rank, len(members)
+                run, spare = address(pairs) + 16 * first, address(pairs[1])
+                while rank == opening or (rank < points.shape[1] and distances[query, rank] == length):
+                    point, rank = points[query, rank], rank + 1
+                    for place in range(starts[point], min(starts[point + 1], starts[point] + k + 1)):
+                        if members[place] > worst:
+                            break
+                        pairs[0, count, 0], pairs[0, count, 1] = float_bits(length), members[place]
+                        count += not (is_own and members[place] == row)
+                    if count > 2 * k:
+                        merge_sort(run, count - first, spare)
+                        count, worst = k, pairs[0, k - 1, 1]
+                if rank > opening + 1:
+                    merge_sort(run, count - first, spare)
             for rank in range(k):
                 row_distances[row, rank], rows[row, rank] = from_float_bits(pairs[0, rank, 0]), pairs[0, rank, 1]

@@ -15,12 +15,20 @@ from spanlink.runtime.compile import Array, as_int64, jitable, kernel
 from spanlink.runtime.memory import address, pointer
 from spanlink.runtime.units import Units, share, take
 from spanlink.runtime.workers import Workers
-from spanlink.search.packets import PACKET, below, count_below, first_lanes, keep_items, select, up_to
+from spanlink.search.packets import (
+    PACKET,
+    below,
+    count_below,
+    first_lanes,
+    keep_items,
+    select,
+    up_to,
+)
 from spanlink.space.codes.quantiser import Quantiser
 from spanlink.space.space import Space
 from spanlink.space.validation import block_rows
 
-_MOST_AXES = 16
+MOST_AXES = 16
 _SAMPLE = 32  # points of a node that choose its split
 _UNEVEN = 8  # a child has at least one in so many of its parent's leaves, so no tree is deeper than 140
 PATH = 3 * 2 * 144  # room for a walk: three numbers an entry, and two waiting entries a level
@@ -46,7 +54,7 @@ def build_tree(space: Space, workers: Workers, shift: int | None = None) -> KDTr
     if space.is_remote or space.metric.coder is not Quantiser:
         return None
     size, axes = len(space), space.embed(np.zeros(1, np.int32)).shape[1]
-    if axes > _MOST_AXES:
+    if axes > MOST_AXES:
         return None
     leaves = -(-size // PACKET)
     coordinates, points, extremes = np.empty((size, axes)), np.empty(leaves * PACKET, np.int32), []

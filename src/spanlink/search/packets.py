@@ -96,17 +96,39 @@ def near_box(builder: Any, packet: Any, axes: Any, box: Any, limits: Any) -> Any
     return _mask(builder, builder.fcmp_ordered("<", _squared_gaps(builder, packet, axes, box), _load(builder, limits)))
 
 
-@_operation(_WORD(_WORD, _WORD, _WORD, _WORD, _WORD))
-def near_queries(builder: Any, packet: Any, axes: Any, box: Any, limits: Any, queries: Any) -> Any:
-    """The points whose squared distance to the box of some queries is under the greatest of their limits."""
-    limit = _extreme(builder, ">", builder.select(_truths(builder, queries), _load(builder, limits), _REALS(None)))
+@_operation(_WORD(_WORD, _WORD, _WORD, _FLOAT))
+def within_box(builder: Any, packet: Any, axes: Any, box: Any, limit: Any) -> Any:
+    """The same with one limit for all."""
     squares = _squared_gaps(builder, packet, axes, box)
     return _mask(builder, builder.fcmp_ordered("<", squares, splat(builder, limit, PACKET)))
 
 
+@_operation(types.void(_WORD, _WORD, _WORD, _WORD, _WORD))
+def project(builder: Any, packet: Any, axes: Any, origin: Any, direction: Any, out: Any) -> None:
+    """Write each point's offset from an origin, times a direction."""
+    total = cgutils.alloca_once_value(builder, constant(_REALS, 0.0))
+    with cgutils.for_range(builder, axes) as loop:
+        start, step = (splat(builder, _load(builder, row, _REAL, loop.index), PACKET) for row in (origin, direction))
+        term = builder.fmul(builder.fsub(_load(builder, packet, _REALS, loop.index), start), step, flags=("contract",))
+        builder.store(builder.fadd(builder.load(total), term, flags=("contract",)), total)
+    builder.store(builder.load(total), _at(builder, out, _REALS), align=8)
+
+
+def _reduction(order: str, neutral: float) -> Any:
+    @_operation(_FLOAT(_WORD, _WORD))
+    def reduce(builder: Any, values: Any, mask: Any) -> Any:
+        chosen = builder.select(_truths(builder, mask), _load(builder, values), constant(_REALS, neutral))
+        return _extreme(builder, order, chosen)
+
+    return reduce
+
+
+least_of, greatest_of = _reduction("<", np.inf), _reduction(">", -np.inf)
+
+
 @_operation(_WORD(_WORD, _WORD, _WORD, _FLOAT, _WORD))
 def near_point(builder: Any, packet: Any, axes: Any, point: Any, limit: Any, out: Any) -> Any:
-    """The same for one point of another packet and one limit. It also writes all the squared distances to ``out``."""
+    """The same for one point of another packet. It also writes all the squared distances to ``out``."""
 
     def nearest(coordinates: Any, axis: Any) -> Any:
         return splat(builder, _load(builder, point, _REAL, builder.mul(axis, I64(PACKET))), PACKET)
