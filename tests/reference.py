@@ -17,15 +17,23 @@ def reachability(matrix, min_samples):
     return np.maximum(matrix, np.maximum.outer(cores, cores))
 
 
-def prim(matrix):
-    """The ascending heights of a square distance matrix's minimum spanning tree."""
-    best, outside, heights = matrix[0].copy(), np.arange(len(matrix)) > 0, []
+def prim_tree(matrix):
+    """The edges of a square distance matrix's minimum spanning tree, and their weights."""
+    best, ends = matrix[0].copy(), np.zeros(len(matrix), int)
+    outside, edges = np.arange(len(matrix)) > 0, []
     while outside.any():
         nearest = np.flatnonzero(outside)[best[outside].argmin()]
-        heights.append(best[nearest])
+        edges.append((ends[nearest], nearest))
         outside[nearest] = False
+        ends[matrix[nearest] < best] = nearest
         best = np.minimum(best, matrix[nearest])
-    return np.sort(heights)
+    edges = np.array(edges, int).reshape(-1, 2)
+    return edges, matrix[tuple(edges.T)]
+
+
+def prim(matrix):
+    """The ascending heights of that tree."""
+    return np.sort(prim_tree(matrix)[1])
 
 
 def assert_real_tree(tree, matrix, atol=0.0):
@@ -67,5 +75,7 @@ SHAPES = {
     "offset": lambda rng, n, d: rng.normal(size=(n, d)) + 1e9,
     "outlier": lambda rng, n, d: rng.normal(size=(n, d)) + 1e7 * (np.arange(n) == n // 2)[:, None],
     "chain": lambda rng, n, d: rng.permutation(np.cumsum(rng.random((n, d)), axis=0)),
+    "sentinels": lambda rng, n, d: np.where(rng.random((n, d)) < 0.6 / d, -9999, rng.normal(size=(n, d))),
+    "heavy tails": lambda rng, n, d: rng.standard_cauchy((n, d)),
     "flat": lambda rng, n, d: rng.normal(size=(n, 3)) @ rng.normal(size=(3, d)) + 0.01 * rng.normal(size=(n, d)),
 }

@@ -9,8 +9,8 @@ from scipy import sparse
 from spanlink.runtime.compile import kernel
 from spanlink.runtime.processors import I64, available
 from spanlink.runtime.workers import Workers
-from spanlink.space.codes.coder import Demand, keys, limit, pack, tile
-from spanlink.space.codes.sparse_tile import emit_sparse_row
+from spanlink.space.codes.coder import keys, limit, pack, tile
+from spanlink.space.codes.float_tile import TERMS, emit_dense, emit_sparse
 from spanlink.space.codes.steps import STEPS
 from spanlink.space.codes.tiles import NO_LIMIT, PANEL, TILE_ROWS, emit_body, vector_routines
 from spanlink.space.inputs import open_space
@@ -27,8 +27,7 @@ STEP_CASES = {
 @kernel
 def _all_keys(codes, rows, panel, limits, masks, by_tile, by_list):
     pack(codes, rows, PANEL, panel)
-    for first in range(0, PANEL, TILE_ROWS):
-        tile(codes, rows, first, PANEL, panel, limits, by_tile[first:], masks)
+    tile(codes, rows, PANEL, panel, limits, 0, masks, by_tile)
     for query in range(PANEL):
         keys(codes, codes, query, rows, PANEL, by_list[query])
 
@@ -46,13 +45,13 @@ def coded(X, metric, options):
         space = open_space(X, metric, options, workers)
         assert len(space) >= PANEL
         ends = np.indices((PANEL, PANEL)).reshape(2, -1).T
-        codes = space.encode(np.random.default_rng(0), workers, Demand())
+        codes = space.encode(np.random.default_rng(0), workers, np.inf)
         return space, codes, space.distances(ends, workers).reshape(PANEL, PANEL)
 
 
 def all_keys(codes):
     found = np.zeros((2, PANEL + TILE_ROWS, PANEL), np.int32)
-    scratch = codes.panels(1), np.full(PANEL, NO_LIMIT, np.int32), np.empty(TILE_ROWS, np.int64)
+    scratch = codes.panels(1), np.full(PANEL, NO_LIMIT, np.int32), np.empty(PANEL + TILE_ROWS, np.int64)
     _all_keys(codes.record, np.arange(PANEL, dtype=np.int32), *scratch, *found)
     return found[:, :PANEL]
 
@@ -96,9 +95,8 @@ def test_ties_of_small_integers_do_not_pass(metric):
     assert not passes(codes, lengths).any()
 
 
-@pytest.mark.parametrize(("metric", "kind"), [("jaccard", np.asarray), ("cosine", sparse.csr_array)])
-def test_rows_that_share_nothing_do_not_pass_at_one(metric, kind):
-    _, codes, lengths = coded(kind(np.eye(PANEL) + 1e-9 * np.eye(PANEL, k=1)), metric, {})
+def test_bits_that_share_nothing_do_not_pass_at_one():
+    _, codes, lengths = coded(np.eye(PANEL) + np.eye(PANEL, k=1), "jaccard", {})
     np.testing.assert_array_equal(passes(codes, np.ones_like(lengths)), [lengths < 1] * 2)
 
 
@@ -111,19 +109,25 @@ def compile_for_arm(parameters, emit):
         pytest.skip("this LLVM has no Arm target")
     function = ir.Function(ir.Module(), ir.FunctionType(I64, parameters), "body")
     builder = ir.IRBuilder(function.append_basic_block())
-    builder.ret(emit(builder, list(function.args)))
+    builder.ret(emit(builder, list(function.args)) or I64(0))
     module = binding.parse_assembly(str(function.module))
     module.verify()
     return target.create_target_machine(features="+neon,+dotprod").emit_assembly(module)
 
 
-@pytest.mark.parametrize("step", STEPS)
-@pytest.mark.parametrize(("body", "count"), [("tile", 10), ("keys", 8)])
+@pytest.mark.parametrize("step", [step for step in STEPS if step != "wrappeddot"])
+@pytest.mark.parametrize(("body", "count"), [("tile", 9), ("keys", 9)])
 def test_steps_compile_to_arm_vectors(step, body, count):
     code = compile_for_arm([I64] * count, lambda builder, words: emit_body(builder, body, step, "arm-dotprod", words))
     assert ".16b" in code
 
 
-def test_the_sparse_tile_compiles_to_arm_vectors():
-    parameters = [I64] * 8 + [ir.FloatType()]
-    assert "fmla" in compile_for_arm(parameters, lambda builder, words: emit_sparse_row(builder, words[:8], words[8]))
+@pytest.mark.parametrize("bits", [32, 64])
+def test_the_float_tiles_compile_to_arm_vectors(bits):
+    assert "fmla" in compile_for_arm([I64] * 5, lambda builder, words: emit_sparse(builder, bits, words))
+    for term in TERMS:
+
+        def emit(builder, words, term=term):
+            emit_dense(builder, term, bits, "arm-dotprod", words[:4], words[4])
+
+        assert (".4s" if bits == 32 else ".2d") in compile_for_arm([I64] * 4 + [ir.DoubleType()], emit)

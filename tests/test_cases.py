@@ -13,12 +13,12 @@ rng = np.random.default_rng
 
 
 @pytest.fixture(params=ALGORITHMS)
-def fit(request):
+def fit(request, small_units):
     def approximate(X, metric="euclidean", **more):
         # An effort that covers all pairs would only test the exact algorithm again.
         distinct = len(np.unique(np.asarray(X)[:5000], axis=0))
-        tree = spanlink.fit(X, metric, "approximate", effort=min(0.02, distinct / 2**16), **more)
-        assert not tree.is_exact or distinct < 50 or np.shape(X)[1] <= 16  # with few columns, a k-d tree is exact
+        tree = spanlink.fit(X, metric, "approximate", effort=distinct / 2**19, **more)
+        assert not tree.is_exact or distinct < 256 or np.shape(X)[1] <= 16  # with few columns, a k-d tree is exact
         return tree
 
     if request.param == "approximate":
@@ -179,7 +179,6 @@ def test_linkage_takes_scipys_arguments():
     ("rows", "options", "needed"),
     [
         (np.broadcast_to(0.0, (2 * 10**9, 1)), {}, "104.0"),
-        (np.arange(10.0**5)[:, None], {"min_samples": 50_001}, "60.0"),
         (np.arange(10.0**6)[:, None], {"algorithm": "hnsw-mst", "max_degree": 1000}, "4.0"),
     ],
 )

@@ -98,7 +98,7 @@ def test_a_cluster_gives_the_local_heights_and_a_true_proof(client, min_samples)
     rows, local = da.from_array(X, chunks=(5000, -1)), spanlink.fit(X, min_samples=min_samples)
     with dask.config.set(scheduler=client):
         exact = spanlink.fit(rows, min_samples=min_samples)
-        rough = spanlink.fit(rows, algorithm="approximate", effort=0.15, min_samples=min_samples)
+        rough = spanlink.fit(rows, algorithm="approximate", effort=0.08, min_samples=min_samples)
         forest = spanlink.fit(rows, min_samples=min_samples, max_distance=local.heights[6000])
         np.testing.assert_array_equal(rough.verify(rows).heights, local.heights)
         height = local.heights[-2000]

@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import spanlink
 from spanlink import HDBSCAN, Genie, SingleLinkage
-from spanlink.methods import insertion
+from spanlink.methods import verify
 
 seeds = st.integers(0, 10**6)
 ESTIMATORS = [SingleLinkage, HDBSCAN, Genie]
@@ -217,8 +217,7 @@ def test_added_rows_give_the_exact_tree(seed, shape, columns, added):
 
 
 def test_an_insertion_that_runs_out_of_room_goes_on(monkeypatch):
-    for name, value in {"scan_room": lambda run: 1, "_BATCH": 50, "_STRETCH": 700}.items():
-        monkeypatch.setattr(insertion, name, value)
+    monkeypatch.setattr(verify, "scan_room", lambda run: 1)
     rows = np.random.default_rng(0).normal(size=(1500, 20))
     rows[-150:] = blobs(np.random.default_rng(1), 150, 20, clusters=8, spread=0.05) + 50
     trees = [SingleLinkage(n_jobs=jobs).fit(rows[:-170]).partial_fit(rows[-170:]).tree_ for jobs in (1, 3)]
@@ -226,9 +225,9 @@ def test_an_insertion_that_runs_out_of_room_goes_on(monkeypatch):
     assert (trees[0].edges == trees[1].edges).all()
 
 
-def test_an_insertion_keeps_an_approximate_trees_proof():
+def test_an_insertion_keeps_an_approximate_trees_proof(small_units):
     rows = np.random.default_rng(0).normal(size=(2500, 30))
-    model = SingleLinkage(algorithm="approximate", algorithm_params={"effort": 0.03}).fit(rows[:-50])
+    model = SingleLinkage(algorithm="approximate", algorithm_params={"effort": 0.01}).fit(rows[:-50])
     proven = model.tree_.exact_above
     tree, exact = model.partial_fit(rows[-50:]).tree_, prim(distances(rows))
     assert 0 < proven == tree.exact_above < exact[-1]

@@ -44,7 +44,9 @@ class RecordingRun(Run):
 def start(X, workers, min_samples=1):
     """A run, and a graph so poor that the algorithms differ."""
     run = RecordingRun(open_space(X, "euclidean", {}, workers), workers, min_samples)
-    return run, open_graph(run, None, max_degree=6, ef_construction=3)
+    graph = open_graph(run, None, max_degree=6, ef_construction=3)
+    run.offered = run.forest.edges.ends.tolist()  # those behind the core distances
+    return run, graph
 
 
 def plain(run, graph):

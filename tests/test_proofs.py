@@ -6,18 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from reference import assert_exact_tree, assert_real_tree, blobs, distances, prim, reachability
+from reference import assert_real_tree, blobs, distances, prim, reachability
 from scipy.cluster.hierarchy import cophenet
 from scipy.spatial.distance import squareform
+from searches import badly_drafted
 
 import spanlink
-from spanlink.fitted import outcome
-from spanlink.methods import boxes
-from spanlink.methods.run import Run
-from spanlink.methods.verify import verify
-from spanlink.runtime.workers import Workers
-from spanlink.space.inputs import open_space
 
+pytestmark = pytest.mark.usefixtures("small_units")
 seeds = st.integers(0, 2**32 - 1)
 
 
@@ -26,27 +22,18 @@ def clustered(seed, rows=2400):
     return blobs(rng, rows, 20, rng.integers(1, 12), rng.choice([1e-5, 0.05, 0.4]))
 
 
-def badly_drafted(X, min_samples, seed, budget, ceiling=np.inf):
-    """A hierarchy drafted from random pairs, then verified within a budget."""
-    rng = np.random.default_rng(seed)
-    with Workers() as workers:
-        run = Run(open_space(X, "euclidean", {}, workers), workers, min_samples)
-        ring = rng.permutation(len(X))
-        for step in range(1, min_samples + 1):
-            run.offer(np.column_stack([ring, np.roll(ring, step)]))
-        above = verify(run, run.encode(), ceiling=ceiling, budget=budget) if budget else np.inf
-        return dataclasses.replace(spanlink.fit(X, min_samples=min_samples), **outcome(run, above, -np.inf, np.inf))
-
-
 def assert_same_cuts(tree, exact, heights):
     for height in heights:
         np.testing.assert_array_equal(tree.cut(distance=height), exact.cut(distance=height))
 
 
-@given(seeds, st.integers(1, 4), st.floats(6, 9))
+@given(seeds, st.integers(1, 4), st.floats(5.5, 8))
 def test_exact_above_is_a_proof(seed, min_samples, log_budget):
     X = clustered(seed)
-    tree, exact = badly_drafted(X, min_samples, seed, 10**log_budget), spanlink.fit(X, min_samples=min_samples)
+    tree, exact = (
+        badly_drafted(X, "euclidean", min_samples, seed, 10**log_budget).tree,
+        spanlink.fit(X, min_samples=min_samples),
+    )
     assert (tree.heights >= exact.heights).all()
     np.testing.assert_array_equal(*(each.heights[each.heights > tree.exact_above] for each in (tree, exact)))
     assert_same_cuts(tree, exact, [tree.exact_above, *exact.heights[exact.heights >= tree.exact_above][:3]])
@@ -64,16 +51,10 @@ def test_approximate_trees_are_real_and_say_so(seed, min_samples, effort):
     assert_same_cuts(tree, exact, [tree.exact_above])
 
 
-@pytest.mark.parametrize("min_samples", [1, 5])
-def test_a_scan_alone_mends_a_random_tree(min_samples):
-    X = clustered(7)
-    assert_exact_tree(badly_drafted(X, min_samples, 7, np.inf), reachability(distances(X), min_samples))
-
-
 @given(seeds, st.integers(1, 3), st.floats(0.1, 0.999))
 def test_verify_proves_either_end_or_all(seed, min_samples, share):
     X = clustered(seed, 1300)
-    tree, exact = badly_drafted(X, min_samples, seed, 0), spanlink.fit(X, min_samples=min_samples)
+    tree, exact = badly_drafted(X, "euclidean", min_samples, seed, 0).tree, spanlink.fit(X, min_samples=min_samples)
     height = np.quantile(exact.heights, share)
     top, bottom = tree.verify(X, above=height), tree.verify(X, below=height)
     assert (top.exact_above, bottom.exact_below) == (height, height)
@@ -82,25 +63,6 @@ def test_verify_proves_either_end_or_all(seed, min_samples, share):
     for whole in (tree.verify(X), top.verify(X, below=height)):
         assert whole.is_exact
         np.testing.assert_array_equal(whole.heights, exact.heights)
-
-
-@pytest.mark.parametrize("min_samples", [1, 3])
-@pytest.mark.parametrize(("seed", "share", "clumped"), [(0, 0.02, 0), (1, 0.6, 0), (2, 0.1, 700), (3, 0.5, 700)])
-def test_boxes_under_a_tight_ceiling_lose_no_pair(seed, min_samples, share, clumped):
-    rng = np.random.default_rng(seed)
-    X = rng.random((2600, 2)) @ rng.normal(size=(2, 20)) + 1e-3 * rng.normal(size=(2600, 20))
-    X[:clumped] = X[0] + 1e-6 * rng.normal(size=(clumped, 20))
-    exact = spanlink.fit(X, min_samples=min_samples)
-    height, made = np.quantile(exact.heights[clumped:], share), []
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in {"_BLOCK": 64, "_SAMPLE": 64, "_LEAST_BLOCKS": 2}.items():
-            patch.setattr(boxes, name, value)
-        patch.setattr(boxes, "_near_rows", lambda *given, real=boxes._near_rows: made.append(1) or real(*given))
-        found = badly_drafted(X, min_samples, seed, np.inf, height).heights
-        forest = spanlink.fit(X, min_samples=min_samples, max_distance=height)
-    for heights in (found, forest.heights):
-        np.testing.assert_array_equal(heights[heights <= height], exact.heights[exact.heights <= height])
-    assert made
 
 
 def test_verify_and_audit_refuse_other_data():
@@ -120,7 +82,7 @@ def violating_rows(tree, matrix):
 def test_an_audit_of_every_row_counts_the_violating_rows(min_samples, is_random):
     X = np.random.default_rng(8).normal(size=(1500, 30))
     tree = spanlink.fit(X, algorithm="approximate", effort=0, min_samples=min_samples)
-    tree = badly_drafted(X, min_samples, 8, 0) if is_random else tree
+    tree = badly_drafted(X, "euclidean", min_samples, 8, 0).tree if is_random else tree
     audit = tree.audit(X, sample_size=len(X))
     assert audit.violating == violating_rows(tree, reachability(distances(X), min_samples)).sum() > 0
     assert 0 < audit.median_error <= audit.largest_error < 1

@@ -12,8 +12,8 @@ from spanlink.runtime.compile import kernel
 from spanlink.runtime.processors import I64, PROCESSORS, available
 from spanlink.runtime.workers import Workers
 from spanlink.space.codes import quantiser
-from spanlink.space.codes.coder import Demand, keys, limit, pack, tile
-from spanlink.space.codes.tiles import PANEL, TILE_ROWS, emit_body
+from spanlink.space.codes.coder import keys, limit, pack, pair_keys, tile
+from spanlink.space.codes.tiles import PANEL, TILE_ROWS, emit_body, vector_routines
 from spanlink.space.inputs import open_space
 
 
@@ -26,22 +26,24 @@ def processor(request, monkeypatch):
 def encode(X, metric="euclidean"):
     with Workers() as workers:
         space = open_space(X, metric, {}, workers)
-        return space, space.encode(np.random.default_rng(0), workers, Demand())
+        return space, space.encode(np.random.default_rng(0), workers, np.inf)
 
 
 @kernel
-def _compare(codes, rows, panel, limits, tile_keys, masks, by_tile, by_list):
+def _compare(codes, rows, panel, limits, masks, by_tile, by_list, in_pairs):
     pack(codes, rows, PANEL, panel)
-    position = 0
-    while position < len(rows):
-        position = tile(codes, rows, position, len(rows), panel, limits, tile_keys, masks)
-        for offset in range(min(TILE_ROWS, len(rows) - position)):
-            for column in range(PANEL):
-                if masks[offset] >> column & 1:
-                    by_tile[column, position + offset] = tile_keys[offset * PANEL + column]
-        position += TILE_ROWS
+    tile(codes, rows, len(rows), panel, limits, 0, masks, by_tile)
     for column in range(PANEL):
         keys(codes, codes, rows[column], rows, len(rows), by_list[column])
+    pair_keys(codes, codes, rows, rows[1:], PANEL, in_pairs)
+
+
+def compare(codes, rows, limits):
+    """(columns, rows) keys by the tile and by the list, which of them pass, and each column's key to the next."""
+    by_tile, by_list = np.empty((len(rows) + TILE_ROWS, PANEL), np.int32), np.empty((PANEL, len(rows)), np.int32)
+    masks, in_pairs = np.empty(len(by_tile), np.int64), np.empty(PANEL, np.int32)
+    _compare(codes.record, rows, codes.panels(1), limits, masks, by_tile, by_list, in_pairs)
+    return by_tile[: len(rows)].T, by_list, masks[: len(rows)] >> np.arange(PANEL)[:, None] & 1, in_pairs
 
 
 @kernel
@@ -59,11 +61,13 @@ def test_keys_are_half_the_squared_code_distance(processor, columns):
     codes, halves = coder.from_bytes(values), (values[rows] ** 2).sum(axis=1) // 2
     expected = (halves[:, None] + halves - values[rows] @ values[rows].T)[:PANEL]
     limits = np.quantile(expected, 0.05, axis=1).astype(np.int32)
-    by_tile, by_list = np.full((2, PANEL, 101), -9, np.int32)
-    scratch = codes.panels(1), limits, np.empty(TILE_ROWS * PANEL, np.int32), np.empty(TILE_ROWS, np.int64)
-    _compare(codes.record, rows, *scratch, by_tile, by_list)
-    np.testing.assert_array_equal(by_list, expected)
-    np.testing.assert_array_equal(by_tile, np.where(expected < limits[:, None], expected, -9))
+    by_tile, by_list, passes, in_pairs = compare(codes, rows, limits)
+    np.testing.assert_array_equal([by_tile, by_list], [expected, expected])
+    np.testing.assert_array_equal(passes, expected < limits[:, None])
+    np.testing.assert_array_equal(in_pairs, expected.diagonal(1))
+    if processor.name == "avx2":
+        codes.record["tile"] = vector_routines("wrappeddot", processor)["tile"]
+        np.testing.assert_array_equal(compare(codes, rows, limits)[0], (expected + 1) % 2**16 - 1)
 
 
 def test_each_processor_gives_the_exact_tree(processor):
@@ -97,7 +101,7 @@ def test_no_pair_fails_the_limit_of_its_own_distance(seed, shape, metric):
         ("portable", "aarch64-unknown-linux-gnu", "smull"),
     ],
 )
-@pytest.mark.parametrize(("body", "arity"), [("tile", 10), ("keys", 8)])
+@pytest.mark.parametrize(("body", "arity"), [("tile", 9), ("keys", 9)])
 def test_each_processors_code_compiles_for_its_target(name, triple, instruction, body, arity):
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()

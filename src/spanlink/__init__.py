@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from spanlink.api import cophenetic_correlation, fit, linkage
 from spanlink.configuration import show_config
 from spanlink.hierarchy import Hierarchy, load
+from spanlink.neighbours import nearest
 
 if TYPE_CHECKING:
     from spanlink.estimators import HDBSCAN, Genie, SingleLinkage
@@ -22,6 +23,7 @@ __all__ = [
     "fit",
     "linkage",
     "load",
+    "nearest",
     "show_config",
 ]
 

@@ -26,7 +26,6 @@ from spanlink.tree.similarity import find_ceiling
 
 # The least that any fit holds, in bytes. A row has a hash, a point, and an edge both in the forest and in the result.
 _ROW_BYTES = 8 + 4 + 16 + 24
-_NEIGHBOUR_BYTES = 12
 
 
 def fit(
@@ -85,9 +84,6 @@ def fit(
         space = open_space(X, metric, metric_options, workers)
         if names is not None and len(names) != space.n_rows:
             raise ValueError(f"there are {len(names):,} ids for {space.n_rows:,} rows")
-        if min_samples <= space.n_rows:
-            size = len(space) * (min(min_samples, len(space)) - 1) * _NEIGHBOUR_BYTES
-            require_memory(size, f"min_samples={min_samples} on {len(space):,} distinct rows", "lower min_samples")
         run = Run(space, workers, min_samples, seed, ceiling)
         proven_above = 0.0 if span_precomputed(run, algorithm) else build(run, **options)
         return Hierarchy(

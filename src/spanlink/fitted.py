@@ -116,15 +116,10 @@ class Fitted:
         if above is not None and below is not None:
             raise ValueError("give above or below, not both; to prove both ends, call verify twice")
         with Workers(n_jobs, progress) as workers:
-            run = self._resume(X, workers, metric)
+            run = Run(self._space(X, workers, metric), workers, self.min_samples, ceiling=ceiling)
             if self.exact_above <= floor or self.exact_below >= ceiling:
                 return self
-            if self.min_samples > 1:
-                # The neighbours behind the core distances are drafted anew, so earlier proofs must be redone.
-                floor, ceiling = (0.0, self.max_distance) if self._has_proof_beside(floor) else (floor, ceiling)
-                floor = min(floor, self.exact_above)
-                ceiling = max(ceiling, self.exact_below)
-            mend(run, floor, ceiling)
+            mend(run, self._forest, floor)
             proven_above = min(self.exact_above, floor if ceiling == self.max_distance else math.inf)
             proven_below = max(self.exact_below, ceiling if floor == 0 else -math.inf)
             return replace(self, **outcome(run, proven_above, proven_below, self.max_distance))
@@ -152,16 +147,6 @@ class Fitted:
         with Workers(n_jobs, progress) as workers:
             run = Run(self._space(X, workers, metric), workers, self.min_samples, seed, self.max_distance)
             return audit(run, self._forest, sample_size, confidence)
-
-    def _has_proof_beside(self, floor: float) -> bool:
-        """Whether something is proven at the end that a check from this floor leaves out."""
-        return self.exact_below >= 0 if floor > 0 else self.exact_above < math.inf
-
-    def _resume(self, X: Any, workers: Workers, metric: Any = None) -> Run:
-        """A run over the fitted data whose forest holds these edges."""
-        run = Run(self._space(X, workers, metric), workers, self.min_samples)
-        run.offer(run.space.point_of[self.edges])
-        return run
 
     def _space(self, X: Any, workers: Workers, metric: Any) -> Space:
         if metric is not None and (name := find_metric(metric, self.metric_options).name) != self.metric:

@@ -6,19 +6,18 @@ import numpy as np
 
 from spanlink.methods.draft.bridges import near_pairs
 from spanlink.methods.draft.frontiers import FRONTIER, shortest_pairs
-from spanlink.methods.groups import groups_to_link
 from spanlink.methods.run import Run
 from spanlink.runtime.buckets import Buckets, buckets, ranges
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers, spans
 from spanlink.search.candidates import Nearest
-from spanlink.space.codes.coder import Demand
+from spanlink.search.groups import groups_to_link
 from spanlink.space.codes.quantiser import Quantiser
 from spanlink.space.remote import RemoteSpace, block_space, task
 from spanlink.tree.dendrogram import leaf_order
 from spanlink.tree.fold import Edges
 
-_FULL_WIDTH = Demand(pairs_per_row=0)
+_FULL_WIDTH = 0  # pairs a row: too few to repay narrowing the codes
 
 
 def link_groups(run: Run, space: RemoteSpace) -> None:

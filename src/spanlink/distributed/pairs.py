@@ -9,16 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spanlink.distributed.folding import Found, fold_tasks
 from spanlink.methods.run import Run
-from spanlink.methods.sharpening import sharp_coder
-from spanlink.methods.verify import verify, verify_across
+from spanlink.methods.verify import Scope, verify
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers, spans
 from spanlink.space.remote import RemoteSpace, block_space, shared, task
-from spanlink.tree.dendrogram import LeafOrder, leaf_order
+from spanlink.tree.dendrogram import leaf_order
 from spanlink.tree.fold import Edges, Forest
-from spanlink.tree.reachability import new_forest
+
+_FAN_IN = 8  # forests that one task folds together, so that the client receives few
 
 
 class _Block(NamedTuple):
@@ -26,34 +25,32 @@ class _Block(NamedTuple):
 
     points: Array
     gaps: Array
-    counts: Array
     cores: Array
 
 
 class _StandIn(Forest):
-    """Passes the pairs that it is offered on to another forest, and weighs them by fixed core distances."""
+    """Passes the pairs that it is offered on to a forest of ``found`` pairs alone."""
 
-    def __init__(self, gaps: Array, cores: Array, found: Forest) -> None:
-        super().__init__(len(gaps))
-        self._known_cores, self._found = cores, found
-        path = np.arange(1, len(gaps), dtype=np.int32)
+    def __init__(self, gaps: Array, cores: Array) -> None:
+        super().__init__(len(gaps), cores if cores.any() else None)
+        self.found, path = Forest(len(gaps), cores), np.arange(1, len(gaps), dtype=np.int32)
         super().add(Edges(np.column_stack([path - 1, path]), gaps[1:]))
 
     def add(self, edges: Edges) -> None:
-        self._found.add(edges)
-        super().add(Edges(edges.ends, np.maximum(edges.weights, self._known_cores[edges.ends].max(axis=1))))
+        self.found.add(edges)
+        super().add(edges)
 
 
-def verify_blocks(run: Run, space: RemoteSpace, floor: float, pairs_per_row: float) -> float:
+def verify_blocks(run: Run, space: RemoteSpace, scope: Scope, pairs_per_row: float) -> float:
     """Check the last ``pairs_per_row`` rows of the leaf order against all. Returns the height that this proves.
 
-    The first cluster at the ``floor`` needs no checks within it.
+    The first cluster at the floor needs no checks within it.
     """
     count, size = len(space), space.block_rows
     order = leaf_order(run.forest.edges, count)
     unchecked = 0 if pairs_per_row >= count / 2 else count - int(pairs_per_row)
-    if floor:
-        unchecked = max(unchecked, int(np.count_nonzero(order.cluster_starts(floor) == 0)))
+    if scope.floor:
+        unchecked = max(unchecked, int(np.count_nonzero(order.cluster_starts(scope.floor) == 0)))
     lists = [np.arange(part.start, part.stop) + unchecked for part in spans(count - unchecked, size)]
     checked = len(lists)
     if unchecked and checked:
@@ -63,10 +60,10 @@ def verify_blocks(run: Run, space: RemoteSpace, floor: float, pairs_per_row: flo
         lists = [places[places < unchecked] for places in stored if places[0] < unchecked] + lists
 
     points = [order.leaves[places] for places in lists]
-    counts, cores = space.counts, run.forest.cores
+    cores = run.forest.cores
     gaps = (order.gaps_among(places) for places in lists)
-    blocks = [shared(_Block(own, between, counts[own], cores[own])) for own, between in zip(points, gaps, strict=True)]
-    rows, settings = space.gather(points), shared((space.definition, run.min_samples, run.demand))
+    blocks = [shared(_Block(own, between, cores[own])) for own, between in zip(points, gaps, strict=True)]
+    rows, settings = space.gather(points), shared((space.definition, scope))
     lasts, previous = np.array([places[-1] for places in lists]), order.previous()
     tasks, first_checked = [], len(lists) - checked
     for later in range(first_checked, len(lists)):
@@ -77,26 +74,31 @@ def verify_blocks(run: Run, space: RemoteSpace, floor: float, pairs_per_row: flo
             tasks.append(task(_verify, *pair, gap, earlier == partner, settings))
     if checked % 2:
         tasks.append(task(_verify, rows[-1:], blocks[-1:], math.inf, True, settings))
-    fold_tasks(run, space, tasks)
+    while len(tasks) > _FAN_IN:
+        tasks = [task(_fold, tasks[part]) for part in spans(len(tasks), _FAN_IN)]
+    for edges in space.compute(tasks):
+        run.forest.add(edges)
     return float(order.gaps[1:unchecked].max(initial=0))
 
 
-def _verify(rows: list[Array], blocks: list[_Block], gap: float, is_whole: bool, settings: Any) -> Found:
+def _verify(rows: list[Array], blocks: list[_Block], gap: float, is_whole: bool, settings: Any) -> Edges:
     """The pairs across two blocks that are ``gap`` apart, or all pairs of one or two."""
-    definition, min_samples, demand = settings
-    points, gaps, counts, cores = (np.concatenate(arrays) for arrays in zip(*blocks, strict=True))
+    definition, scope = settings
+    points, gaps, cores = (np.concatenate(arrays) for arrays in zip(*blocks, strict=True))
     split = len(points) - len(blocks[-1].points)
     gaps[split], gaps[0] = gap, np.inf
+    sides = None if is_whole else (np.arange(len(points)) >= split).astype(np.int8)
     with Workers(1) as workers:
         run = Run(block_space(np.concatenate(rows), definition, workers), workers)
-        found = new_forest(counts, min_samples)
-        run.forest, run.demand, run.min_samples = _StandIn(gaps, cores, found), demand, min_samples
-        everyone = np.arange(len(points), dtype=np.int32)
-        coder = sharp_coder(run, run.space.metric.coder(run.space, everyone, demand, run.rng), everyone)
-        codes = coder.encode(run.space, everyone, workers)
-        if not is_whole:
-            verify_across(run, codes, LeafOrder(codes.points, gaps), split)
-        else:
-            verify(run, codes, ceiling=demand.ceiling)
+        run.forest = forest = _StandIn(gaps, cores)
+        verify(run, run.encode(pairs_per_row=0), scope._replace(sides=sides))
     run.space.check()
-    return Found.of(found, points, counts)
+    return Edges(points[forest.found.edges.ends], forest.found.edges.weights)
+
+
+def _fold(parts: list[Edges]) -> Edges:
+    edges = Edges.join(parts)
+    points, places = np.unique(edges.ends, return_inverse=True)
+    forest = Forest(len(points))
+    forest.add(Edges(places.reshape(-1, 2).astype(np.int32), edges.weights))
+    return Edges(points[forest.edges.ends], forest.edges.weights)

@@ -4,34 +4,39 @@ from typing import Any
 
 import numpy as np
 
-from spanlink.distributed.folding import Found, fold_tasks
 from spanlink.methods.boruvka import boruvka
-from spanlink.methods.draft.neighbours import Depth, draft
+from spanlink.methods.cores import Cores
+from spanlink.methods.draft.neighbours import draft
+from spanlink.methods.effort import Effort
 from spanlink.methods.run import Run
 from spanlink.runtime.buckets import buckets
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers, spans
 from spanlink.search.cells import Cells, cell_size
-from spanlink.space.codes.coder import Demand
 from spanlink.space.remote import RemoteSpace, block_space, shared, task
 from spanlink.space.space import Space
+from spanlink.tree.fold import Edges
 
 _NEAR_CELLS, _CENTRE_VISITS = 4, 32
 _NEARLY = 1.5  # a row also joins the region of a cell whose key is within this factor of its own cell's
 
 
-def draft_regions(run: Run, space: RemoteSpace, depth: Depth) -> None:
+def draft_regions(run: Run, space: RemoteSpace, effort: Effort) -> tuple[Edges, Array]:
+    """The edges of the regions' trees with their true distances, and upper bounds on the core distances."""
     count, size = len(space), max(space.block_rows, 4 * run.min_samples)
     regions = [np.arange(count, dtype=np.int32)] if count <= size else _regions(run, space, size)
     # The last region takes a row of each other one, which makes the draft a single tree.
     sample = run.rng.choice(count, min(count // 64, size), replace=False)
     regions.append(np.union1d(sample, [points[0] for points in regions]).astype(np.int32))
     counts, seeds = space.counts, run.rng.integers(2**63, size=len(regions))
-    settings = shared((space.definition, run.min_samples, run.demand, depth._replace(repairs=False)))
+    settings = shared((space.definition, run.min_samples, effort))
     blocks = zip(space.gather(regions), regions, seeds, strict=True)
-    fold_tasks(
-        run, space, [task(_draft, rows, points, counts[points], settings, seed) for rows, points, seed in blocks]
-    )
+    results = space.compute(task(_draft, rows, counts[points], settings, seed) for rows, points, seed in blocks)
+    bounds, edges = np.full(count, np.inf), []
+    for points, ((ends, lengths), cores) in zip(regions, results, strict=True):
+        bounds[points] = np.minimum(bounds[points], cores)
+        edges.append(Edges(points[ends], lengths))
+    return Edges.join(edges), bounds
 
 
 def _regions(run: Run, space: RemoteSpace, size: int) -> list[Array]:
@@ -83,19 +88,23 @@ def _route(rows: Array, centres: Array, definition: Any) -> Array:
     with Workers(1) as workers:
         # One space holds both, as a block may be all that the codes' range is fitted to.
         space, rng = block_space(np.concatenate([centres, rows]), definition, workers), np.random.default_rng(0)
-        codes = space.encode(rng, workers, Demand(pairs_per_row=0))
+        codes = space.encode(rng, workers, 0)
         cells = Cells(codes.take(np.arange(len(centres))), _CENTRE_VISITS, rng, workers)
         nearest = cells.nearest(codes.take(np.arange(len(centres), len(codes))), _NEAR_CELLS)
         return np.where(nearest.keys <= _NEARLY * np.maximum(nearest.keys[:, :1], 0), nearest.rows, -1)
 
 
-def _draft(rows: Array, points: Array, counts: Array, settings: Any, seed: int) -> Found:
-    definition, min_samples, demand, depth = settings
+def _draft(rows: Array, counts: Array, settings: Any, seed: int) -> tuple[Edges, Array]:
+    definition, min_samples, effort = settings
     with Workers(1) as workers:
-        run = Run(
-            block_space(rows, definition, workers), workers, min(min_samples, int(counts.sum())), seed, counts=counts
-        )
-        run.demand = demand
-        if not boruvka(run):
-            draft(run, run.encode(), depth)
-        return Found.of(run.forest, points, counts)
+        space = block_space(rows, definition, workers)
+        space.counts, has_enough = counts, counts.sum() >= min_samples
+        run = Run(space, workers, min_samples if has_enough else 1, seed)
+        if not boruvka(run, effort.pairs_per_row):
+            cores = Cores(run) if run.min_samples > 1 else None
+            draft(run, run.encode(pairs_per_row=effort.draft_pairs), effort.depth._replace(repairs=False), cores)
+            if cores:
+                cores.reweigh()
+        ends, weights = run.forest.edges
+        lengths = weights if run.min_samples == 1 else space.distances(ends, workers)
+        return Edges(ends, lengths), run.forest.cores if has_enough else np.full(len(rows), np.inf)

@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers
-from spanlink.search.closest import Closest, ClosestIndex
+from spanlink.search.index import ExactIndex
 from spanlink.space.duplicates import checksum
 from spanlink.space.inputs import open_space
 from spanlink.space.matrix import rounding_error
@@ -21,12 +21,19 @@ from spanlink.space.space import Space
 from spanlink.space.validation import block_rows
 
 
+class Closest(NamedTuple):
+    """For each new row. Of fitted rows that are equally near, the first."""
+
+    rows: Array
+    distances: Array
+
+
 class FittedRows:
     """Refers to the caller's array, so that a fit copies nothing. Its checksum shows if it has changed since."""
 
     def __init__(self, data: Any, metric: Any, options: dict[str, Any], checksum: str) -> None:
         self.data, self._metric, self._options, self._checksum = data, metric, options, checksum
-        self._index: ClosestIndex | None = None
+        self._index: ExactIndex | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_index": None}  # it holds addresses
@@ -45,10 +52,11 @@ class FittedRows:
         with Workers(n_jobs) as workers:
             if self._index is None:
                 self.data = owned(self.data)
-                self._index = ClosestIndex(self.space(workers), workers)
+                self._index = ExactIndex(self.space(workers), workers)
             elif is_mapped(self.data):
                 self.space(workers)  # which checks the rows
-            return self._index.search(self._alike(X), workers)
+            distances, rows = self._index.search(self._index.space.adopt(self._alike(X), workers), 1, workers)
+            return Closest(rows[:, 0], distances[:, 0])
 
     def measure(self, X: Any, workers: Workers) -> Callable[[Array, Array], Array]:
         """The distances from rows of X, or without it from fitted rows, to fitted rows."""

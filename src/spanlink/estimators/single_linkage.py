@@ -25,7 +25,7 @@ from spanlink.space.space import Space
 from spanlink.tree.dendrogram import merges
 from spanlink.tree.fold import Edges
 
-# An insertion compares all of new x all pairs; a fit, half of all x all, of which it can often skip most.
+# An insertion compares all of new x all pairs, and a fit half of all x all, but with shorter codes and a better draft.
 _REFIT_SHARE = 1 / 8
 
 

@@ -1,20 +1,22 @@
 """The audit: scan a random sample of rows against all rows, and count those that the tree gets wrong."""
 
-from dataclasses import dataclass, replace
+import functools
+from dataclasses import dataclass
 
 import numpy as np
 
+from spanlink.methods.cores import Cores, lowest_heights
 from spanlink.methods.run import Run
 from spanlink.methods.verify import scan_room
 from spanlink.runtime.compile import Array
-from spanlink.runtime.workers import spans
-from spanlink.search.scan import Outcome, Rectangles, Scanner
-from spanlink.space.codes.coder import Codes
+from spanlink.search.groups import groups_to_skip
+from spanlink.search.ladder import Ladder
+from spanlink.search.plan import ANY
+from spanlink.search.violations import Question, Violations
 from spanlink.tree.dendrogram import LeafOrder, leaf_order
 from spanlink.tree.fold import Edges
 
 _ROUNDING = 1e-13  # a tree from another processor has summed its distances in another order
-_SAMPLED_COLUMNS, _OTHER_COLUMNS = 256, 2**15  # of a unit
 
 
 @dataclass(frozen=True)
@@ -58,10 +60,11 @@ def audit(run: Run, tree: Edges, sample_size: int, confidence: float) -> Audit:
     """Audit a forest over the run's rows. Pairs past the run's ceiling are not judged."""
     space = run.space
     tree = Edges(space.point_of[tree.ends], tree.weights)
-    tree = tree.pick(tree.ends[:, 0] != tree.ends[:, 1])
-    run.demand = replace(run.demand, pairs_per_row=0)  # too few to repay narrowing or rotating the codes
+    order = leaf_order(tree.pick(tree.ends[:, 0] != tree.ends[:, 1]), len(space))
     sampled = space.point_of[run.rng.choice(space.n_rows, min(sample_size, space.n_rows), replace=False)]
-    errors = _worst_errors(run, run.encode(), tree, np.unique(sampled))[sampled]
+    ladder = Ladder(space, run.encode(pairs_per_row=0))  # too few to repay narrowing the codes
+    cores = Cores(run, lowest_heights(tree, len(space))) if run.min_samples > 1 else None
+    errors = _worst_errors(run, ladder, order, cores, np.unique(sampled))[sampled]
     space.check()
     seen, count = errors[errors > 0], len(sampled)
     share = len(seen) / count
@@ -70,69 +73,44 @@ def audit(run: Run, tree: Edges, sample_size: int, confidence: float) -> Audit:
     return Audit(count, len(seen), share, low, high, confidence, *sizes)
 
 
-def _worst_errors(run: Run, codes: Codes, tree: Edges, points: Array) -> Array:
-    order = leaf_order(tree, len(codes))
-    scanner = Scanner(run.space, codes, order, run.demand.ceiling, run.workers.stop)
-    everyone, positions, errors = np.arange(len(codes), dtype=np.int32), order.positions(), np.zeros(len(codes))
-    # A pair is found from its later end, so the sample is scanned once as columns and once as rows.
-    sample = np.sort(positions[points])
-    units = [(everyone, sample[part]) for part in spans(len(sample), _SAMPLED_COLUMNS)]
-    units += [(sample, everyone[part]) for part in spans(len(everyone), _OTHER_COLUMNS)]
-    room = scan_room(run)
+def _worst_errors(run: Run, ladder: Ladder, order: LeafOrder, cores: Cores | None, points: Array) -> Array:
+    """For each point, of the violating pairs seen. A sampled point that is in any such pair is seen in one."""
+    size, room = len(order.leaves), scan_room(run)
+    errors, is_exact, groups = np.zeros(size), np.zeros(size, bool), groups_to_skip(order, [])
 
-    def scan(unit: tuple[Array, Array]) -> Outcome:
-        rows, columns = unit
-        return scanner.scan([Rectangles.single(rows, columns, columns)], len(columns), room)
+    def exact_cores(points: Array) -> Array | None:
+        """Those that are known by now, and 0 for the others."""
+        if cores is None:
+            return None
+        is_wanted = np.zeros(size, bool)
+        is_wanted[points] = ~is_exact[points]
+        cores.make_exact(ladder, order, is_wanted, guesses=False)
+        is_exact[points] = True
+        return np.where(is_exact, cores.bounds, 0)
 
-    run.workers.progress.stage("auditing", len(units))
-    while units:
-        unfinished, outcomes = [], []
-        for outcome in run.workers.map(scan, units):
-            outcomes.append(outcome)
-            run.workers.progress.advance(outcome.is_complete)
-        ends, weights = Edges.join([outcome.pairs for outcome in outcomes])
-        if run.min_samples > 1:
-            weights = np.maximum(weights, _exact_cores(run, codes, tree, np.unique(ends))[ends].max(axis=1))
+    while len(points):
+        sides = np.zeros(size, np.int8)
+        sides[points] = ANY
+        question = Question(run.ceiling, exact_cores(points), sides, needs_all=True)
+        search = Violations(ladder, order, order.cluster_starts(0), groups, question, run.workers)
+        run.workers.progress.stage("auditing", len(search.plan.units))
+        found, left = [], room
+        scan = functools.partial(search.scan, room=room, stop=run.workers.stop)
+        for pairs, _ in run.workers.map(scan, search.plan.units):
+            run.workers.progress.advance(1)
+            found.append(pairs)
+            if (left := left - len(pairs.weights)) < 0:
+                break
+        ends, weights = Edges.join(found)
+        if (known := exact_cores(ends.ravel())) is not None:
+            weights = np.maximum(weights, known[ends].max(axis=1))
         shares = 1 - weights / order.cophenetic(*ends.T)
-        shares[(weights > run.demand.ceiling) | (shares < _ROUNDING)] = 0
+        shares[(weights > run.ceiling) | (shares < _ROUNDING)] = 0
         np.maximum.at(errors, ends.ravel(), np.repeat(shares, 2))
-        for unit, outcome in zip(units, outcomes, strict=True):
-            if not outcome.is_complete:
-                # Go on without the sampled rows that are already known to violate.
-                rows, columns = unit
-                is_open = errors[order.leaves] == 0
-                unfinished.append(
-                    (rows, columns[is_open[columns]]) if rows is everyone else (rows[is_open[rows]], columns)
-                )
-                room += room * (sum(map(len, unfinished[-1])) == len(rows) + len(columns))
-        units = unfinished
+        # After so many pairs, go on without the sampled points that are known to violate.
+        unknown = points[errors[points] == 0] if left < 0 else points[:0]
+        points, room = unknown, room * (1 + (len(unknown) == len(points)))
     return errors
-
-
-def _exact_cores(run: Run, codes: Codes, tree: Edges, points: Array) -> Array:
-    """Core distances that are exact for these points. None is above the point's lowest edge in the tree."""
-    bounds, count = np.full(len(codes), np.inf), len(codes)
-    np.minimum.at(bounds, tree.ends.ravel(), np.repeat(tree.weights, 2))
-    # Listed again behind all the points, by rising bound, each has its own bound as its threshold.
-    points = points[np.argsort(bounds[points])]
-    positions = np.arange(count + len(points), dtype=np.int32)
-    order = LeafOrder(
-        np.append(positions[:count], points), np.concatenate([[np.inf], np.zeros(count - 1), bounds[points]])
-    )
-    scanner = Scanner(run.space, codes, order, run.demand.ceiling, run.workers.stop)
-
-    def scan(columns: Array) -> Outcome:
-        return scanner.scan(
-            [Rectangles.single(positions[:count], columns, columns)], len(columns), count + scan_room(run)
-        )
-
-    units = [positions[count:][part] for part in spans(len(points), _SAMPLED_COLUMNS)]
-    while units:
-        waiting, units = units, []
-        for columns, outcome in zip(waiting, run.workers.map(scan, waiting), strict=True):
-            run.forest.add(outcome.pairs)
-            units += [] if outcome.is_complete else np.array_split(columns, 2)
-    return np.minimum(run.forest.cores, bounds)
 
 
 def _interval(hits: int, count: int, confidence: float) -> tuple[float, float]:

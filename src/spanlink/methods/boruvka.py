@@ -54,14 +54,16 @@ class _Findings(NamedTuple):
     root_counts: Array
 
 
-def boruvka(run: Run) -> bool:
-    """Give the run the exact tree as its forest, if the space suits a k-d tree better than tiles. Says if it did."""
+def boruvka(run: Run, pairs_per_row: float) -> bool:
+    """Give the run the exact tree as its forest, if the space suits a k-d tree better than tiles. Says if it did.
+
+    Tiles would compare at most ``pairs_per_row``.
+    """
     space, workers, min_samples = run.space, run.workers, run.min_samples
-    # A block of a Dask array has only some of its rows' neighbours and copies, so its core distances are not final.
-    tree = build_tree(space, workers) if len(space) > 1 and (min_samples == 1 or space._collapses) else None
+    tree = build_tree(space, workers) if len(space) > 1 else None
     if tree is None:
         return False
-    pairs = min(len(space) / 2, run.demand.pairs_per_row)
+    pairs = min(len(space) / 2, pairs_per_row)
     tiles = _DRAFT_COST + _NEIGHBOUR_COST * (min_samples - 1) + pairs * tree.packets.shape[1] * _PAIR_COST_PER_AXIS
     # With more axes a search costs more, so more neighbours are worth keeping beyond the core distance. A large
     # min_samples leaves few rounds, and little for them to save.

@@ -9,13 +9,16 @@ from spanlink.tree.dendrogram import LeafOrder
 LEAST_CLUMP = 512  # below this, all of a clump's true distances cost less than fitting codes
 _SAMPLE = 128
 _GAIN = 3  # new codes must be at least this much finer
-_LEVELS, _SLICES = 4, 8
+_LEVELS = 4  # heights at which clumps are looked for, each a quarter of the last
+_BADLY = 8  # at this fraction of the blur, distances are as small as the codes' errors
 
 
 def find_clumps(codes: Codes, order: LeafOrder) -> list[tuple[int, int]]:
     """Disjoint stretches of a leaf order of code rows, each one cluster, that are both blurred and compact."""
     clumps: list[tuple[int, int]] = []
-    waiting = [(0, len(order.leaves))] if codes.coder.blur and len(order.leaves) >= LEAST_CLUMP else []
+    waiting = (
+        [(0, len(order.leaves))] if codes.coder.span and codes.coder.blur and len(order.leaves) >= LEAST_CLUMP else []
+    )
     for level in range(_LEVELS):
         # A blurred cluster that is not compact, such as a long chain, may still hold clumps lower down.
         clusters = [
@@ -29,16 +32,14 @@ def find_clumps(codes: Codes, order: LeafOrder) -> list[tuple[int, int]]:
     return sorted(clumps)
 
 
-def blurred_sets(codes: Codes, order: LeafOrder) -> list[Array]:
-    """Disjoint sets of code rows that a draft should go over again: the clumps, and slices of badly blurred chains."""
-    count, clumps, slices = len(order.leaves), find_clumps(codes, order), []
-    for start, stop in _runs(order.gaps, 0, count, codes.coder.blur):
-        if (start, stop) not in clumps and np.median(order.gaps[start + 1 : stop]) < codes.coder.blur / _SLICES:
-            clumps = [clump for clump in clumps if not start <= clump[0] < stop]
-            rows = order.leaves[start:stop]
-            widest = codes.bytes[rows[:: len(rows) // _SAMPLE]].std(axis=0).argmax()
-            slices += np.array_split(rows[np.argsort(codes.bytes[rows, widest], kind="stable")], _SLICES)
-    return slices + [order.leaves[start:stop] for start, stop in clumps if stop - start < count]
+def blurred_rows(codes: Codes, order: LeafOrder, clumps: list[tuple[int, int]]) -> Array:
+    """The code rows outside the clumps that join others far below the blur, in clusters too large to scan in vain."""
+    is_blurred = np.zeros(len(order.leaves), bool)
+    for start, stop in _runs(order.gaps, 0, len(is_blurred), codes.coder.blur):
+        is_blurred[start:stop] = np.median(order.gaps[start + 1 : stop]) < codes.coder.blur / _BADLY
+    for start, stop in clumps:
+        is_blurred[start:stop] = False
+    return order.leaves[is_blurred]
 
 
 def _runs(gaps: Array, start: int, stop: int, height: float) -> list[tuple[int, int]]:

@@ -1,66 +1,64 @@
 """Draft, then verify: wholly for the exact tree, or from the top down within a budget for the approximate one."""
 
 import math
-from dataclasses import replace
 
 from spanlink.methods.boruvka import boruvka
+from spanlink.methods.cores import MOST_LISTED, Cores, lowest_heights
 from spanlink.methods.draft.neighbours import Depth, draft
+from spanlink.methods.effort import Effort
 from spanlink.methods.run import Run
-from spanlink.methods.verify import verify
+from spanlink.methods.verify import Scope, lined_up, verify
 from spanlink.runtime.arguments import real_number
+from spanlink.runtime.compile import Array
+from spanlink.space.codes.coder import Codes
+from spanlink.tree.fold import Edges
 
 _ADVICE = 'For a near-linear fit whose top is still proven exact, use algorithm="approximate".'
-_VISITS, _NEIGHBOURS = 40, 8  # of the approximate draft at effort 1
-_CODE_WORDS = 24  # longer codes get fewer pairs, for the same time
-_PAIRS_PER_ROW = 2**14  # verified at effort 1, which costs about as much as the draft
+_MOST_FOR_BOUNDS = 32  # neighbours that a draft lists for an exact fit. For more, guessing the bounds costs less.
 
 
 def exact(run: Run) -> float:
-    return _draft_and_verify(run)
+    return _draft_and_verify(run, Effort(), Scope(ceiling=run.ceiling))
 
 
 def approximate(run: Run, effort: float = 1.0) -> float:
-    effort = real_number("effort", effort)
-    # The draft compares about as many pairs as verification does.
-    run.demand = replace(run.demand, pairs_per_row=2 * _PAIRS_PER_ROW * max(effort, 0.25))
-    return _draft_and_verify(run, effort=effort)
+    return _draft_and_verify(run, Effort.of(real_number("effort", effort), run), Scope(ceiling=run.ceiling))
 
 
-def mend(run: Run, floor: float, ceiling: float) -> None:
-    """Make a forest that the run holds already exact between two heights."""
-    run.demand = replace(run.demand, ceiling=ceiling)
+def mend(run: Run, tree: Edges, floor: float) -> None:
+    """Make a tree over the rows exact from a floor up to the ceiling, as the run's forest. No height rises."""
+    ends = run.space.point_of[tree.ends]
+    run.offer(ends)
     # A draft costs little beside a scan, and spares it the many pairs under a poor tree's edges.
-    _draft_and_verify(run, floor)
+    bounds = lowest_heights(Edges(ends, tree.weights), len(run.space)) if run.min_samples > 1 else None
+    _draft_and_verify(run, Effort(), Scope(floor, run.ceiling), bounds)
 
 
-def _draft_and_verify(run: Run, floor: float = 0.0, effort: float = math.inf) -> float:
-    depth, pairs_per_row, count = Depth(), effort * _PAIRS_PER_ROW, len(run.space)
-    if pairs_per_row >= count / 2:
-        pairs_per_row = math.inf
-    else:
-        # Longer neighbour lists, which core distances need, make up for one another's misses.
-        visits = _VISITS * effort * (1 if run.min_samples == 1 else 0.8)
-        neighbours = 2 + round((_NEIGHBOURS - 2) * effort**0.5)
-        depth = Depth(min(2 + round(visits), 256), min(neighbours, 16), least_scouted=0)
+def _draft_and_verify(run: Run, effort: Effort, scope: Scope, bounds: Array | None = None) -> float:
+    """``bounds`` on the core distances are those under which the run's forest was made, if it has edges."""
     run.workers.progress.stage("drafting", 1)
     if run.space.is_remote:
-        return _on_dask(run, depth, floor, pairs_per_row)
-    if boruvka(run):
+        from spanlink.distributed.fit import draft_and_verify
+
+        return draft_and_verify(run, effort, scope, bounds)
+    if boruvka(run, effort.pairs_per_row):
         return 0.0
-    codes = draft(run, run.encode(), depth)
-    pairs_per_row *= min(1.0, _CODE_WORDS / codes.coder.words)
-    advice = _ADVICE if effort == math.inf else ""
-    return verify(run, codes, floor, run.demand.ceiling, pairs_per_row * count, advice)
+    codes, unproven = run.encode(pairs_per_row=effort.draft_pairs), 0.0
+    if run.min_samples == 1:
+        draft(run, codes, effort.depth)
+    else:
+        unproven = _draft_with_cores(run, codes, effort, Cores(run, bounds), scope.floor)
+    scope = scope._replace(floor=max(scope.floor, unproven), budget=effort.budget(codes))
+    return verify(run, codes, scope, _ADVICE if effort.pairs_per_row == math.inf else "")
 
 
-def _on_dask(run: Run, depth: Depth, floor: float, pairs_per_row: float) -> float:
-    from spanlink.distributed.links import link_groups
-    from spanlink.distributed.pairs import verify_blocks
-    from spanlink.distributed.regions import draft_regions
-    from spanlink.space.remote import RemoteSpace
-
-    assert isinstance(run.space, RemoteSpace)
-    draft_regions(run, run.space, depth)
-    link_groups(run, run.space)
-    run.workers.progress.stage("verifying", 1)
-    return verify_blocks(run, run.space, floor, pairs_per_row)
+def _draft_with_cores(run: Run, codes: Codes, effort: Effort, cores: Cores, floor: float) -> float:
+    """Returns the height above which the core distances are exact."""
+    given = run.forest.edges
+    is_listed = cores.needed <= (_MOST_FOR_BOUNDS if effort.pairs_per_row == math.inf else MOST_LISTED)
+    draft(run, codes, effort.depth if is_listed else Depth(), cores if is_listed else None)
+    floor = max(floor, effort.core_floor(cores.bounds))
+    cores.make_exact(*lined_up(run, codes), cores.bounds > floor, guesses=not is_listed)
+    cores.reweigh()
+    run.forest.add(given)
+    return floor

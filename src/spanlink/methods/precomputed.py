@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spanlink.methods.cores import Cores
 from spanlink.methods.run import Run
 from spanlink.runtime.bits import float_bits
+from spanlink.runtime.buckets import buckets
 from spanlink.runtime.compile import Array, kernel
 from spanlink.runtime.workers import spans
+from spanlink.search.nearest import Neighbours
 from spanlink.space.graph import GraphSpace
 from spanlink.space.matrix import MatrixSpace
 from spanlink.space.validation import RowError
@@ -17,6 +20,7 @@ from spanlink.tree.dendrogram import leaf_order
 from spanlink.tree.fold import Edges
 
 _BATCH = 2**20  # distances
+_LEAST_ROWS = 16  # whose distances to earlier rows are read together, as they share cache lines
 _ROOM = 2**15  # pairs found before a fold, which they repay
 
 
@@ -37,12 +41,20 @@ def span_precomputed(run: Run, algorithm: str) -> bool:
 def _span_graph(run: Run, graph: GraphSpace) -> None:
     # Below a ceiling, such a row simply never merges.
     short = np.bincount(graph.ends.ravel(), minlength=graph.n_rows) < run.min_samples - 1
-    if short.any() and run.demand.ceiling == math.inf:
+    if short.any() and run.ceiling == math.inf:
         raise RowError(
             f"this min_samples needs {run.min_samples - 1} neighbours for each row, but the graph has "
             "fewer for {rows}; store more neighbours, lower min_samples, or give the graph's radius as max_distance",
             np.flatnonzero(short),
         )
+    if run.min_samples > 1:
+        by_length = np.argsort(graph.lengths)
+        incident = buckets(graph.ends[by_length].ravel(), graph.n_rows)
+        cores = np.full(graph.n_rows, np.inf)
+        cores[~short] = graph.lengths[
+            by_length[incident.items[incident.starts[:-1][~short] + run.min_samples - 2] // 2]
+        ]
+        run.restart(cores)
     for part in spans(len(graph.lengths), _BATCH):
         run.forest.add(Edges(graph.ends[part], graph.lengths[part]))
 
@@ -53,22 +65,21 @@ def _span_matrix(run: Run, matrix: MatrixSpace) -> None:
     count, height = matrix.n_rows, max(1, _BATCH // matrix.n_rows)
 
     def nearest(rows: slice) -> Array:
-        found = []
-        for row in range(rows.start, rows.stop):
-            values = matrix.later(row)
-            wanted = min(run.min_samples - 1, len(values))
-            found.append(
-                row + 1 + (values.argpartition(wanted - 1)[:wanted] if wanted > 1 else values.argmin(0, keepdims=True))
-            )
-        return np.column_stack([np.repeat(np.r_[rows], list(map(len, found))), np.concatenate(found)]).astype(np.int32)
+        return np.array([(row, row + 1 + matrix.later(row).argmin()) for row in range(rows.start, rows.stop)], np.int32)
 
     def scan(tree: _Cophenetic, rows: slice) -> tuple[Array, int]:
         ends, found, row = np.empty((_ROOM + count, 2), np.int32), 0, rows.stop
         while row > rows.start and found < _ROOM:
             row -= 1
-            found = _list_shorter(np.array(matrix.later(row), np.float64), row, *tree, ends, found)
+            weights = np.array(matrix.later(row), np.float64)
+            if run.min_samples > 1:
+                np.maximum(weights, cores[row + 1 :].clip(min=cores[row]), out=weights)
+            found = _list_shorter(weights, row, *tree, ends, found)
         return ends[:found].copy(), row
 
+    if run.min_samples > 1:
+        _find_cores(run, matrix)
+    cores = run.forest.cores
     run.offer(np.concatenate([np.empty((0, 2), np.int32), *run.workers.map(nearest, spans(count - 1, height))]))
     run.workers.progress.stage("verifying", count)
     left = count - 1
@@ -82,6 +93,18 @@ def _span_matrix(run: Run, matrix: MatrixSpace) -> None:
                 break
 
 
+def _find_cores(run: Run, matrix: MatrixSpace) -> None:
+    cores = Cores(run)
+
+    def select(rows: slice) -> None:
+        lengths = matrix.whole(rows)
+        points = np.argpartition(lengths, cores.needed, axis=1)[:, : cores.needed + 1]
+        cores.take(Neighbours(np.r_[rows], np.take_along_axis(lengths, points, axis=1), points))
+
+    run.workers.each(select, spans(matrix.n_rows, max(_LEAST_ROWS, _BATCH // matrix.n_rows)))
+    cores.reweigh()
+
+
 class _Cophenetic(NamedTuple):
     positions: Array  # of each point in the leaf order
     bounds: Array  # each point's cophenetic distance from the first leaf. A pair's is at most the greater of the two.
@@ -92,7 +115,7 @@ def _cophenetic(run: Run) -> _Cophenetic:
     order = leaf_order(run.forest.edges, run.forest.size)
     positions = order.positions()
     gaps = np.empty((len(positions).bit_length(), len(positions) - 1))
-    gaps[0] = np.minimum(order.gaps[1:], np.nextafter(run.demand.ceiling, np.inf))
+    gaps[0] = np.minimum(order.gaps[1:], np.nextafter(run.ceiling, np.inf))
     for level in range(1, len(gaps)):
         half = 2 ** (level - 1)
         gaps[level] = gaps[level - 1]

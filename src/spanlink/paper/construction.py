@@ -21,7 +21,6 @@ from spanlink.runtime.capacity import require_memory
 from spanlink.runtime.compile import Array, as_int64, jitable, kernel
 from spanlink.runtime.memory import address, aligned, is_raised, prefetch
 from spanlink.runtime.workers import Workers, spans
-from spanlink.space.codes.coder import Demand
 from spanlink.space.space import Space
 
 MAX_DEGREE, EF_CONSTRUCTION = 48, 96  # the defaults
@@ -68,7 +67,7 @@ def build_graph(
     count = len(space)
     size = count * (4 * degree + 8 * n_recorded)
     require_memory(size, f"a graph of {count:,} distinct rows", "lower max_degree or n_recorded")
-    codes = space.encode(rng, workers, Demand(pairs_per_row=_TILE_PAIRS)).take(rng.permutation(count))
+    codes = space.encode(rng, workers, _TILE_PAIRS).take(rng.permutation(count))
     sizes = [count]
     while sizes[-1] >= degree:
         sizes.append(sizes[-1] // (degree // 2))

@@ -26,7 +26,7 @@ from spanlink.space.codes.coder import keys, limit
 from spanlink.space.codes.tiles import NO_LIMIT
 from spanlink.space.rows import distance
 from spanlink.tree.dendrogram import leaf_order
-from spanlink.tree.fold import Edges, Forest
+from spanlink.tree.fold import Edges
 
 _SEEN_PER_POINT = 4
 _MERGES_PER_CALL = 2**14
@@ -62,7 +62,7 @@ def hnsw_kruskal(
     offer_links(run, graph, used)
     merges = kruskal_merges(run, graph)
     if run.min_samples == 1:
-        run.forest = Forest(run.forest.size)  # the links that did not merge are no part of the result
+        run.restart()  # the links that did not merge are no part of the result
     run.offer(merges)
     return finish(run, graph)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from spanlink.methods.cores import MOST_LISTED, Cores, use_exact_cores
 from spanlink.methods.draft.bridges import connect
 from spanlink.methods.run import Run
 from spanlink.paper.construction import build_graph
@@ -21,7 +22,7 @@ def open_graph(run: Run, index: Any, **settings: int | None) -> Graph:
     """A new graph, or that of an index of the same data. The run's forest learns its core distances from it."""
     graph = build_graph(run.space, run.rng, run.workers, **settings) if index is None else _own(run, index, settings)
     if run.min_samples > 1:
-        _offer_nearest(run, graph)
+        _find_cores(run, graph)
     return graph
 
 
@@ -41,17 +42,21 @@ def _own(run: Run, index: Any, settings: dict[str, int | None]) -> Graph:
     return graph
 
 
-def _offer_nearest(run: Run, graph: Graph) -> None:
+def _find_cores(run: Run, graph: Graph) -> None:
     """A point's links are diverse rather than nearest, so they would overstate its core distance."""
-    count = len(graph.codes)
+    count, cores = len(graph.codes), Cores(run)
+    if cores.needed > MOST_LISTED:
+        use_exact_cores(run, graph.codes)
+        return
     wanted = min(run.min_samples + 2 + run.min_samples // 4, count)  # codes misjudge the order of the last few
     width = min(max(wanted, _LEAST_BEAM), count)
     run.workers.progress.stage("finding core distances", count)
     for part in spans(count, max(1, _BATCH // width)):
+        points = graph.codes.points[part]
         found = graph.search(graph.space, graph.codes, part, width, run.workers)[:, :wanted]
-        ends = np.column_stack([np.repeat(graph.codes.points[part], wanted), found.ravel()])
-        run.offer(ends[ends[:, 0] != ends[:, 1]])
+        cores.learn(points, np.where(found == points[:, None], -1, found), 0)
         run.workers.progress.advance(len(found))
+    cores.reweigh()
 
 
 def layer_count(layers: Any) -> int | None:

@@ -5,8 +5,7 @@ Each searcher yields in ascending order, so the heap does too, and the merges ar
 
 import math
 
-import numpy as np
-
+from spanlink.methods.cores import use_exact_cores
 from spanlink.methods.run import Run
 from spanlink.paper.hssl import hssl_merges
 from spanlink.paper.vptree import TreeSearchers, plant
@@ -23,12 +22,10 @@ def vptree_hssl(run: Run) -> float:
         )
     if size == 1:
         return 0.0
-    tree, _codes = plant(space, run.encode(), run.rng, workers)
+    codes = run.encode(pairs_per_row=math.inf)
     if run.min_samples > 1:
-        count = min(run.min_samples, size) - 1
-        nearest = TreeSearchers.start(tree, count, np.zeros(size), math.inf, workers).neighbours
-        for neighbours in nearest.T:
-            run.offer(np.column_stack([np.arange(size, dtype=np.int32), neighbours]))
-    searchers = TreeSearchers.start(tree, _HELD, run.forest.cores, float(run.demand.ceiling), workers)
+        use_exact_cores(run, codes)
+    tree, _codes = plant(space, codes, run.rng, workers)
+    searchers = TreeSearchers.start(tree, _HELD, run.forest.cores, float(run.ceiling), workers)
     run.offer(hssl_merges(searchers, size, workers))
     return 0.0

@@ -45,11 +45,15 @@ def _vnni(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
     return call_llvm(builder, name, total.type, total, unsigned, signed)
 
 
-def _avx2(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
-    halves = ir.VectorType(I16, 16)
+def pair_products(builder: Any, unsigned: Any, signed: Any) -> Any:
+    """On AVX2: the sum of two byte products in each 16-bit lane."""
     operands = recast(builder, unsigned, I8), recast(builder, signed, I8)
-    pairs = call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", halves, *operands)
-    return builder.add(total, call_llvm(builder, "llvm.x86.avx2.pmadd.wd", total.type, pairs, constant(halves, 1)))
+    return call_llvm(builder, "llvm.x86.avx2.pmadd.ub.sw", ir.VectorType(I16, 16), *operands)
+
+
+def _avx2(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
+    pairs = pair_products(builder, unsigned, signed)
+    return builder.add(total, call_llvm(builder, "llvm.x86.avx2.pmadd.wd", total.type, pairs, constant(pairs.type, 1)))
 
 
 def allow_feature(builder: Any, feature: str) -> None:
@@ -88,6 +92,7 @@ class Processor:
     vectors: int  # vectors of sums held for each row of a tile
     unsigned: bool  # whether the first factor's bytes are read as unsigned
     largest_code: int = 127
+    instructions: int = 1  # that ``multiply_add`` takes
 
 
 # Best first. AVX2 adds two products in 16 bits and saturates: 2 * (127 + 79) * 79 is the last such sum that fits.
@@ -96,9 +101,9 @@ PROCESSORS = {
     for processor in (
         Processor("avx512-vnni", frozenset({"avx512vnni", "avx512bw"}), _vnni, 16, 4, unsigned=True),
         Processor("avx-vnni", frozenset({"avxvnni", "avx2"}), _vnni, 8, 2, unsigned=True),
-        Processor("avx2", frozenset({"avx2"}), _avx2, 8, 2, unsigned=True, largest_code=79),
+        Processor("avx2", frozenset({"avx2"}), _avx2, 8, 2, unsigned=True, largest_code=79, instructions=3),
         Processor("arm-dotprod", frozenset({"dotprod"}), _arm, 4, 4, unsigned=False),
-        Processor("portable", frozenset(), _portable, 4, 1, unsigned=False),
+        Processor("portable", frozenset(), _portable, 4, 2, unsigned=False, instructions=6),
     )
 }
 

@@ -11,11 +11,13 @@ from spanlink.runtime.memory import address, is_raised, pointer, prefetch, stack
 from spanlink.runtime.workers import Workers
 from spanlink.search.shortlists import enter, shortlists
 from spanlink.space.codes.coder import Codes, pack, prefetch_codes, starting_at, tile
-from spanlink.space.codes.tiles import NO_LIMIT, PANEL, TILE_KEYS, TILE_ROWS
+from spanlink.space.codes.tiles import NO_LIMIT, PANEL, TILE_ROWS
 
-_TASK_BYTES = 2**29  # byte products in a task: about a millisecond
-_HIT_BYTES = 2**17  # what keeping one query's list costs, in the same unit
+_TASK_COST = 2**23  # see costs.py; about a millisecond
+_LIST_COST = 2**11  # of keeping one query's list
 _CACHED_ROWS = 4096
+_ROWS = 2 * TILE_ROWS  # of one call of a tile; the limits fall between calls
+_KEYS = _ROWS * PANEL
 
 
 class Apart(NamedTuple):
@@ -56,8 +58,8 @@ class Nearest:
         )
         end = np.minimum(begin + PANEL, visitors.starts[bucket + 1])
         plan = np.column_stack([begin, end, members.starts[bucket], members.starts[bucket + 1]])
-        cost = np.cumsum(PANEL * (members.sizes[bucket] * 4 * self._base.coder.words + _HIT_BYTES))
-        tasks = np.split(plan, np.flatnonzero(np.diff(cost // _TASK_BYTES)) + 1)
+        cost = np.cumsum(PANEL * (members.sizes[bucket] * self._base.coder.pair_cost + _LIST_COST))
+        tasks = np.split(plan, np.flatnonzero(np.diff(cost // _TASK_COST)) + 1)
 
         def run(task: Array) -> None:
             codes = (self._queries.record, self._base.record, self._queries.panels(1))
@@ -85,7 +87,7 @@ def _offer(
     count: int,
     stop: Array,
 ) -> None:
-    limits, keys, masks = stack(PANEL, np.int32), stack(TILE_KEYS, np.int32), stack(TILE_ROWS, np.int64)
+    limits, keys, masks = stack(PANEL, np.int32), stack(_KEYS, np.int32), stack(_ROWS, np.int64)
     labels, length = stack(PANEL, np.int32), lists.shape[1]
     for step in range(len(plan)):
         begin, end, position, last = plan[step, 0], plan[step, 1], plan[step, 2], plan[step, 3]
@@ -104,8 +106,8 @@ def _offer(
         pack(queries, starting_at(visitors, begin), end - begin, panel)
         own = pointer(starting_at(visitors, begin), np.uint32)
         while position < last and not is_raised(stop):
-            position = tile(base, members, position, last, panel, limits, keys, masks)
-            for offset in range(min(TILE_ROWS, last - position)):
+            tile(base, starting_at(members, position), min(_ROWS, last - position), panel, limits, 0, masks, keys)
+            for offset in range(min(_ROWS, last - position)):
                 row, mask = members[position + offset], masks[offset]
                 label = base_labels[row] if mask and len(base_labels) else -1
                 while mask:
@@ -115,4 +117,4 @@ def _offer(
                         entry = (as_int64(keys[offset * PANEL + column]) << 32) + row
                         enter(address(lists) + 8 * length * own[column], length, entry)
                         limits[column] = lists[own[column], np.uint64(count - 1)] >> 32
-            position += TILE_ROWS
+            position += _ROWS

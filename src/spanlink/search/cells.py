@@ -10,12 +10,13 @@ import numpy as np
 
 from spanlink.runtime.buckets import Buckets, buckets, ranges
 from spanlink.runtime.compile import Array, kernel
+from spanlink.runtime.units import Units, share, take
 from spanlink.runtime.workers import Workers, spans
 from spanlink.search.candidates import Apart, Nearest
 from spanlink.space.codes.coder import Codes
 from spanlink.space.codes.tiles import NO_LIMIT, PANEL
 
-_SAMPLE_PER_CELL = 24
+_SAMPLE_PER_CELL, _SAMPLE_PER_MEAN = 24, 512
 _ROUNDS = 2  # of k-means
 _FLAT_CENTRES = 4096  # searched one by one; past this, cells over the centres are cheaper
 _KEPT_VISITS = 8  # of each row's route
@@ -45,7 +46,7 @@ class Cells:
         sample = codes.take(np.sort(rng.choice(len(codes), count * min(size, _SAMPLE_PER_CELL), replace=False)))
         self._place(sample.take(rng.choice(len(sample), count, replace=False)))
         for _ in range(_ROUNDS if codes.coder.linear else 0):
-            self._place(codes.coder.from_bytes(means(sample, buckets(self._route(sample, 1)[:, 0], count))))
+            self._place(codes.coder.from_bytes(means(sample, buckets(self._route(sample, 1)[:, 0], count), workers)))
             count = len(self._index.codes)
         self._routes = self._route(codes, min(visits, _KEPT_VISITS))
         members = buckets(self._routes[:, 0], count)
@@ -57,30 +58,32 @@ class Cells:
         order = buckets(self._routes[:, 0], len(self._members.sizes)).items
         places = np.empty_like(order)
         places[order] = np.arange(len(order), dtype=np.int32)
-        self.codes.rearrange(order)
+        self.codes.rearrange(order, self._workers)
         self._routes, self._members = (
             self._routes.T.take(order, axis=1).T,
             self._members._replace(items=places[self._members.items]),
         )
 
-    def neighbours(self, count: int) -> Array:
-        """For each of the index's own rows, ``count`` other rows that are near.
+    def neighbours(self, count: int, part: slice = slice(None)) -> Array:
+        """For each of some of the index's own rows, ``count`` other rows that are near.
 
         The members of a cell stop visiting once a visit brings almost none of them anything.
         """
         everyone = np.arange(len(self.codes), dtype=np.int32)
-        nearest = Nearest(self.codes, self.codes, count, Apart(everyone, everyone))
-        active = self._visit_while_useful(nearest, everyone, self._routes)
+        own, routes = everyone[part], self._routes[part]
+        queries = self.codes.part(part)
+        nearest = Nearest(queries, self.codes, count, Apart(own, everyone))
+        active = self._visit_while_useful(nearest, everyone[: len(own)], routes, routes[:, 0])
         if self._visits > _KEPT_VISITS and len(active):
             # Long routes are large, so they are found for a few shares of the rows in turn.
             for rows in np.array_split(active, min(-(-len(active) // _ROUTED_ROWS), self._visits // _KEPT_VISITS)):
-                routes = self._route(self.codes, self._visits, rows)
-                self._visit_while_useful(nearest, rows, routes[:, _KEPT_VISITS:])
+                further = self._route(queries.take(rows, self._workers), self._visits)[:, _KEPT_VISITS:]
+                self._visit_while_useful(nearest, rows, further, routes[rows, 0])
         return nearest.rows
 
-    def _visit_while_useful(self, nearest: Nearest, rows: Array, routes: Array) -> Array:
-        """Send some rows along their routes. Returns those that were still gaining at the end."""
-        cell_count, homes, active = len(self._members.sizes), self._routes[rows, 0], np.arange(len(rows))
+    def _visit_while_useful(self, nearest: Nearest, rows: Array, routes: Array, homes: Array) -> Array:
+        """Send some queries along their routes. Returns those that were still gaining at the end."""
+        cell_count, active = len(self._members.sizes), np.arange(len(rows))
         sizes, worst = np.bincount(homes, minlength=cell_count), nearest.keys[rows, -1]
         for cells in routes.T:
             visitors = buckets(cells[active], cell_count)
@@ -113,27 +116,38 @@ class Cells:
         visits = 12 if len(centres) > _FLAT_CENTRES else len(centres)
         self._index = Cells(centres, visits, self._rng, self._workers)
 
-    def _route(self, queries: Codes, visits: int, rows: Array | None = None) -> Array:
-        """(rows, visits) cells, stored visit by visit. Found in batches that stay in the cache for all their passes."""
-        rows = np.arange(len(queries), dtype=np.int32) if rows is None else rows
-        routes = np.empty((len(rows), visits), np.int32, order="F")
-        for part in spans(len(rows), max(_BATCH_ROWS, PANEL * len(self._index._members.sizes))):
-            routes[part] = self._index.search(queries.take(rows[part]), visits)
+    def _route(self, queries: Codes, visits: int) -> Array:
+        """(queries, visits) cells, stored visit by visit. Found in batches that stay in the cache meanwhile."""
+        routes = np.empty((len(queries), visits), np.int32, order="F")
+        for part in spans(len(queries), max(_BATCH_ROWS, PANEL * len(self._index._members.sizes))):
+            routes[part] = self._index.search(queries.part(part), visits)
         return routes
 
 
-def means(codes: Codes, members: Buckets) -> Array:
-    """The float32 mean of the linear code rows in each bucket that has any."""
-    sums = np.zeros((len(members.sizes), 4 * codes.coder.words))
-    _add_rows(codes.table.view(np.int8), *members, sums)
-    filled = members.sizes > 0
-    return (sums[filled] / members.sizes[filled, None]).astype(np.float32)
+def means(codes: Codes, members: Buckets, workers: Workers) -> Array:
+    """The float32 mean of an even sample of the linear code rows in each bucket that has any."""
+    centres = np.zeros((len(members.sizes), 4 * codes.coder.words), np.float32)
+    step = 1 + _SAMPLE_PER_MEAN * len(centres) // (len(members.items) + 1)  # buckets in a unit
+    share(
+        workers,
+        lambda units: _average(units, step, codes.table.view(np.int8), *members, centres),
+        -(-len(centres) // step),
+    )
+    return centres[members.sizes > 0]
 
 
 @kernel
-def _add_rows(code_bytes: Array, items: Array, starts: Array, sums: Array) -> None:
-    for bucket in range(len(sums)):
-        for position in range(starts[bucket], starts[bucket + 1]):
-            row = items[position]
-            for column in range(sums.shape[1]):
-                sums[bucket, column] += code_bytes[row, column]
+def _average(units: Units, step: int, code_bytes: Array, items: Array, starts: Array, centres: Array) -> None:
+    while True:
+        unit = take(units)
+        if unit < 0:
+            break
+        for bucket in range(unit * step, min((unit + 1) * step, len(centres))):
+            sample = items[
+                starts[bucket] : starts[bucket + 1] : 1 + (starts[bucket + 1] - starts[bucket]) // _SAMPLE_PER_MEAN
+            ]
+            centre, weight = centres[bucket], np.float32(1 / max(len(sample), 1))
+            for row in sample:
+                values = code_bytes[row]
+                for column in range(len(centre)):
+                    centre[column] += weight * np.float32(values[column])

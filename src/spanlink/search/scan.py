@@ -1,219 +1,303 @@
-"""The scan: among some pairs of a leaf order, find those that are closer than their cophenetic distance.
+"""The scan: compare some *columns* with some *rows*, and find the pairs that are closer than their thresholds.
 
-A *column* is compared with the *rows* before it. Going back from the column, its threshold rises in a few steps (see
-``LeafOrder.previous``), so a tile needs only one limit for each column. What passes the tile is measured.
+Columns are packed into panels, and rows pass the panels' tiles. A pair that passes a tile is *sifted* by the wide
+codes, if the tile's were short, and then measured. What it takes to be found depends on the question:
+
+* Against a tree, a pair's threshold is its cophenetic distance. Rows are listed from the end of the leaf order, so a
+  column's threshold rises in a few steps (see ``LeafOrder.previous``), and a tile needs only one limit for each column.
+  A pair that is found joins the column to the row's cluster, which lowers the threshold for the rest of that cluster.
+* For nearest neighbours, a column's threshold is the distance of the k-th nearest row so far.
+
+Each panel has a *credit*: what its tiles have saved beside the next finer codes, less what its survivors have cost.
+While that is negative, the panel leaves its rows undone, for a scan with those codes.
 """
 
 import math
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from spanlink.runtime.bits import lowest_bit
-from spanlink.runtime.compile import Array, jitable, kernel
+from spanlink.runtime.bits import highest_of_64, lowest_bit, lowest_bits, nonzero_of_64
+from spanlink.runtime.compile import Array, as_int64, jitable, kernel
+from spanlink.runtime.heaps import Heaps, precedes, replace_least
 from spanlink.runtime.memory import address, is_raised, pointer, stack
-from spanlink.space.codes.coder import Codes, limit, pack, prefetch_codes, starting_at, tile
-from spanlink.space.codes.tiles import NO_LIMIT, PANEL, TILE_KEYS, TILE_ROWS
-from spanlink.space.rows import measure
-from spanlink.space.space import Space
-from spanlink.tree.dendrogram import LeafOrder
-from spanlink.tree.fold import Edges
+from spanlink.space.codes.coder import limit, pack, pair_keys, prefetch_codes, starting_at, tile
+from spanlink.space.codes.measured import TIE
+from spanlink.space.codes.tiles import NO_LIMIT, PANEL, TILE_ROWS
+from spanlink.space.rows import distance, prefetch_point
 
-# Packed columns and the rows that pass them share the second-level cache, of 512 kB or more on current processors.
-_PANEL_BYTES, _ROW_BYTES = 2**18, 2**17
-_BATCH = 256  # pairs measured at a time, so that their rows can be prefetched
-# Work is counted in tile pairs. A true distance costs about this many.
-_DISTANCE_WORK = 256
-_FOUND, _WAITING, _MEASURED, _WORK, _ALLOWED = range(5)  # the tally
+MOST_ROWS = 32 * TILE_ROWS  # of one call of a tile; a multiple of 64
+_BATCH = 256  # survivors that are dealt with together, so that their rows can be prefetched
+MOST_WAITING = _BATCH + MOST_ROWS * PANEL
+_AHEAD = 4  # pairs between prefetching and measuring
+_TRIAL_SHARE = 1 / 8  # of the finer codes' cost that may be spent on finding out that these still fail
 
-
-class Rectangles(NamedTuple):
-    """Pairs of positions to check: in each rectangle, each column with those rows that lie before its ``start``."""
-
-    rows: Array  # int32, ascending within a rectangle
-    columns: Array  # int32
-    starts: Array  # int32; the column itself, or the start of a cluster whose inner pairs are left out
-    bounds: Array  # rectangle r takes rows bounds[r, 0]:bounds[r + 1, 0], and columns bounds[r, 1]:bounds[r + 1, 1]
-    work: int = 0  # that went into choosing them
-
-    @classmethod
-    def single(cls, rows: Array, columns: Array, starts: Array) -> "Rectangles":
-        return cls(rows, columns, starts, np.array([[0, 0], [len(rows), len(columns)]]))
+COSTS = np.dtype([(name, np.float64) for name in ("pair", "saving", "sift", "distance", "credit")])
+TALLY = np.dtype([(name, np.int64) for name in ("compared", "sifted", "measured", "found", "waiting", "listed")])
 
 
-class Outcome(NamedTuple):
-    pairs: Edges
-    work: int
-    measured: int  # true distances
-    is_complete: bool  # or it ran out of room or of allowed work
+class Side(NamedTuple):
+    """The columns or the rows."""
 
-
-class Layout(NamedTuple):
-    members: Array  # the code row at each position
+    space: Any  # a ROWS record
+    codes: Any  # CODES records: those of the tile, and the wide ones
+    wide: Any
     points: Array  # of each code row
+    members: Array  # the code row of each column, or of each listed row
+
+
+class Tree(NamedTuple):
+    """A leaf order, by position. For nearest neighbours, only ``starts`` matters, and is all zeros."""
+
     gaps: Array
     previous: Array
+    cores: Array  # empty without core distances
+    ceiling: float
+    falls: bool  # whether a pair that is found lowers thresholds
+    rows: Array  # int32, descending
+    columns: Array
+    starts: Array  # a column only meets the rows before its start
 
 
-class _Scratch(NamedTuple):
-    panels: Array
-    state: Array  # of each packed column: its code row, its limit, and the position back to which that holds
-    thresholds: Array
-    chunk: Array  # code rows
+class Findings(NamedTuple):
+    """Either pairs of points, or for each column a heap of its k nearest, as minus the distance and minus the row."""
+
     ends: Array
     lengths: Array
-    bounds: Array  # the thresholds of the pairs that wait to be measured
-    tally: Array
+    room: int
+    k: int
+    heaps: Heaps
 
 
-class Scanner:
-    """Scans parts of one leaf order of code rows, from any thread. Pairs farther apart than ``ceiling`` are ignored."""
+class State(NamedTuple):
+    """Of each column, padded to whole panels."""
 
-    def __init__(self, space: Space, codes: Codes, order: LeafOrder, ceiling: float, stop: Array) -> None:
-        self._space, self._codes, self._stop = space, codes, stop
-        order = LeafOrder(order.leaves, np.minimum(order.gaps, np.nextafter(ceiling, np.inf)))
-        self.order = Layout(order.leaves, codes.points, order.gaps, order.previous())
-        self._panels = max(1, _PANEL_BYTES // (4 * int(codes.record["panel_words"])))
-        self._chunk = max(4 * TILE_ROWS, _ROW_BYTES // codes.table.strides[0] // TILE_ROWS * TILE_ROWS)
+    thresholds: Array
+    reaches: Array  # the position back to which the threshold holds
+    limits: Array
+    wide_limits: Array
+    credits: Array  # of each panel
 
-    def scan(self, parts: Iterable[Rectangles], columns: int, room: int, allowed: float = math.inf) -> Outcome:
-        """Stops early once it has found ``room`` pairs, or done more than the ``allowed`` work.
 
-        ``columns`` is the most that a rectangle has.
-        """
-        panels = max(1, min(self._panels, -(-columns // PANEL)))
-        room += _BATCH + TILE_KEYS
-        scratch = _Scratch(
-            self._codes.panels(panels),
-            np.empty((3, panels * PANEL), np.int32),
-            np.empty(panels * PANEL),
-            np.empty(self._chunk, np.int32),
-            np.empty((room, 2), np.int32),
-            np.empty(room),
-            np.empty(_BATCH + TILE_KEYS),
-            np.array([0, 0, 0, 0, int(min(allowed, 2**62))]),
-        )
-        arguments = (self._space.record, self._codes.record, self.order, scratch)
-        is_complete = True
-        for rows, part_columns, starts, bounds, work in parts:
-            scratch.tally[_WORK] += work
-            if self._stop[0] or not _scan_parts(*arguments, rows, part_columns, starts, bounds, self._stop):
-                is_complete = False
-                break
-        found = scratch.tally[_FOUND]
-        pairs = Edges(scratch.ends[:found].copy(), scratch.lengths[:found].copy())
-        return Outcome(pairs, int(scratch.tally[_WORK]), int(scratch.tally[_MEASURED]), is_complete)
+class Waiting(NamedTuple):
+    """The survivors of tiles, with their columns' state at the time."""
+
+    columns: Array
+    rows: Array  # places in the list of rows
+    thresholds: Array
+    wide_limits: Array
+
+
+class Scan(NamedTuple):
+    columns: Side
+    rows: Side
+    tree: Tree
+    findings: Findings
+    state: State
+    waiting: Waiting
+    costs: Any  # a COSTS record; ``sift`` is 0 if the tile's codes are not short
+    tally: Any  # a TALLY record
+
+
+@jitable
+def including(threshold: Any) -> Any:
+    """A threshold that lets pairs at exactly this distance pass every tile."""
+    return threshold * (1 + 256 * TIE) + 5e-324
 
 
 @kernel
-def _scan_parts(
-    space: Any,
-    codes: Any,
-    order: Layout,
-    scratch: _Scratch,
-    rows: Array,
-    columns: Array,
-    starts: Array,
-    bounds: Array,
-    stop: Array,
-) -> bool:
-    state, thresholds, chunk, tally = scratch.state, scratch.thresholds, scratch.chunk, scratch.tally
-    members, limits, reaches = state[0], state[1], state[2]
-    for part in range(1, len(bounds)):
-        for first in range(bounds[part - 1, 1], bounds[part, 1], len(members)):
-            count, reach = min(len(members), bounds[part, 1] - first), 0
-            for column in range(-(-count // PANEL) * PANEL):
-                limits[column], reaches[column] = -NO_LIMIT, 0
-            for column in range(count):
-                members[column], reaches[column] = order.members[columns[first + column]], starts[first + column]
-                reach = max(reach, reaches[column])
-            for column in range(0, count, PANEL):
-                pack(codes, starting_at(members, column), min(PANEL, count - column), scratch.panels[column // PANEL])
+def scan(job: Scan, panels: Array, cursors: Array, chunk: int, step: int, stop: Array) -> bool:
+    """Returns whether it got to the end, with neither a stop nor more pairs than there is room for.
 
-            end = _first_from(rows, bounds[part - 1, 0], bounds[part, 0], reach)
-            while end > bounds[part - 1, 0]:
-                begin = max(bounds[part - 1, 0], end - len(chunk))
-                for position in range(begin, end):
-                    chunk[position - begin] = order.members[rows[position]]
-                prefetch_codes(codes, chunk, 0, end - begin)
-                for column in range(0, count, PANEL):
-                    last = end
-                    while last > begin:
-                        since = _raise_limits(codes, order, state, thresholds, column, rows[last - 1])
-                        position = _first_from(rows, begin, last, since)
-                        if not _filter(space, codes, order, scratch, column, position - begin, last - begin, stop):
-                            return False
-                        last = position
-                tally[_WORK] += (end - begin) * count
-                end = begin
-    return _settle(space, scratch)
-
-
-@jitable
-def _first_from(rows: Array, begin: int, end: int, position: int) -> int:
-    """The first index in ``begin:end`` whose row is at the position or after it."""
-    while begin < end and rows[begin] < position:
-        middle = (begin + end) // 2
-        begin, end = (middle + 1, end) if rows[middle] < position else (begin, middle)
-    return begin
-
-
-@jitable
-def _raise_limits(codes: Any, order: Layout, state: Array, thresholds: Array, first: int, row: int) -> int:
-    """Set a panel's limits for a row's position, and return the position back to which they all hold."""
-    since, errors = 0, pointer(codes.errors, np.float32)
-    for column in range(first, first + PANEL):
-        reach = state[2, column]
-        if reach > row:
-            while reach > row:
-                thresholds[column], reach = order.gaps[reach], order.previous[reach]
-            state[1, column] = limit(codes, thresholds[column], errors[state[0, column]] + codes.worst_error)
-            state[2, column] = reach
-        since = max(since, reach)
-    return since
-
-
-@jitable
-def _filter(
-    space: Any, codes: Any, order: Layout, scratch: _Scratch, first: int, row: int, end: int, stop: Array
-) -> bool:
-    """Run the chunk's ``row:end`` past a panel. Returns whether there is room and work left to go on."""
-    found_keys, masks = stack(TILE_KEYS, np.int32), stack(TILE_ROWS, np.int64)
-    state, chunk, tally, errors = scratch.state, scratch.chunk, scratch.tally, pointer(codes.errors, np.float32)
-    panel, limits = address(scratch.panels[first // PANEL]), starting_at(state[1], first)
-    while row < end:
-        row = tile(codes, chunk, row, end, panel, limits, found_keys, masks)
-        for offset in range(min(TILE_ROWS, end - row)):
-            member, mask = chunk[row + offset], masks[offset]
-            while mask:
-                column = lowest_bit(mask)
-                mask &= mask - 1
-                other, threshold = state[0, first + column], scratch.thresholds[first + column]
-                # The tile allowed for the worst row's error; this row's own is smaller.
-                if found_keys[offset * PANEL + column] < limit(codes, threshold, errors[member] + errors[other]):
-                    slot = tally[_FOUND] + tally[_WAITING]
-                    scratch.ends[slot, 0], scratch.ends[slot, 1] = order.points[other], order.points[member]
-                    scratch.bounds[tally[_WAITING]] = threshold
-                    tally[_WAITING] += 1
-        is_due = tally[_WAITING] >= _BATCH or tally[_WORK] > tally[_ALLOWED]
-        if (is_due and not _settle(space, scratch)) or is_raised(stop):
-            return False
-        row += TILE_ROWS
+    ``cursors[c, p]`` is the first row of chunk c that panel p has not met, and is moved on. A tile takes ``step`` rows.
+    """
+    columns, state, count = job.columns, job.state, len(job.columns.members)
+    for column in range(len(state.limits)):
+        state.limits[column], state.reaches[column] = -NO_LIMIT, job.tree.starts[column] if column < count else 0
+        state.credits[column // PANEL] = job.costs.credit
+        if job.findings.k and column < count:
+            _set_threshold(job, column, including(-job.findings.heaps.keys[column * job.findings.k]))
+    for first in range(0, cursors.shape[1], len(panels)):
+        packed = 0
+        for number in range(len(cursors)):
+            end, is_fetched = min((number + 1) * chunk, len(job.rows.members)), False
+            for panel in range(first, min(first + len(panels), cursors.shape[1])):
+                cursor, scratch = as_int64(cursors[number, panel]), address(panels[panel - first])
+                if cursor == end:
+                    continue
+                if not is_fetched:
+                    prefetch_codes(job.rows.codes, job.rows.members, cursor, end)
+                if not packed >> (panel - first) & 1:
+                    listed = starting_at(columns.members, panel * PANEL)
+                    pack(columns.codes, listed, min(PANEL, count - panel * PANEL), scratch)
+                is_fetched, packed = True, packed | 1 << (panel - first)
+                cursors[number, panel] = _filter(job, panel, scratch, cursor, end, step, stop)
+                if job.tally.listed > job.findings.room or is_raised(stop):
+                    return False
+    _settle(job)
     return True
 
 
 @jitable
-def _settle(space: Any, scratch: _Scratch) -> bool:
-    """Measure the waiting pairs and keep those under their thresholds. Returns whether room and work are left."""
-    ends, lengths, tally = scratch.ends, scratch.lengths, scratch.tally
-    first = found = tally[_FOUND]
-    measure(space, space, ends, first, first + tally[_WAITING], lengths)
-    for slot in range(first, first + tally[_WAITING]):
-        if lengths[slot] < scratch.bounds[slot - first]:
-            ends[found, 0], ends[found, 1], lengths[found] = ends[slot, 0], ends[slot, 1], lengths[slot]
-            found += 1
-    tally[_MEASURED] += tally[_WAITING]
-    tally[_WORK] += _DISTANCE_WORK * tally[_WAITING]
-    tally[_FOUND], tally[_WAITING] = found, 0
-    return bool(found + _BATCH + TILE_KEYS <= len(lengths) and tally[_WORK] <= tally[_ALLOWED])
+def _set_threshold(job: Scan, column: int, threshold: float) -> None:
+    state, tree, member = job.state, job.tree, job.columns.members[column]
+    state.thresholds[column], state.limits[column] = threshold, -NO_LIMIT
+    # No pair weighs less than the column's core distance.
+    if threshold > (tree.cores[tree.columns[column]] if len(tree.cores) else 0.0):
+        slack = pointer(job.columns.codes.errors, np.float32)[member] + job.rows.codes.worst_error
+        state.limits[column] = limit(job.rows.codes, threshold, slack)
+        if job.costs.sift:
+            slack = pointer(job.columns.wide.errors, np.float32)[member] + job.rows.wide.worst_error
+            state.wide_limits[column] = limit(job.rows.wide, threshold, slack)
+
+
+@jitable
+def _raise_thresholds(job: Scan, first: int, row: int) -> None:
+    """Set the thresholds of the panel that starts at a column, for a row's position."""
+    tree, reaches = job.tree, job.state.reaches
+    for column in range(first, first + PANEL):
+        reach = reaches[column]
+        if reach > row:
+            while tree.previous[reach] > row:
+                reach = tree.previous[reach]
+            _set_threshold(job, column, tree.gaps[reach])
+            reaches[column] = tree.previous[reach]
+
+
+@jitable
+def _first_before(rows: Array, begin: int, end: int, position: int) -> int:
+    """The first place in ``begin:end`` of a descending list that holds an earlier position, or ``end``."""
+    while begin < end and rows[end - 1] < position:
+        middle = (begin + end) // 2
+        begin, end = (begin, middle) if rows[middle] < position else (middle + 1, end)
+    return end
+
+
+@jitable
+def _filter(job: Scan, panel: int, packed: int, cursor: int, end: int, step: int, stop: Array) -> int:
+    """Run the listed rows ``cursor:end`` past a panel, while it has credit. Returns how far it got."""
+    masks, rows = stack(MOST_ROWS, np.int64), job.tree.rows
+    state, waiting, costs, tally, first = job.state, job.waiting, job.costs, job.tally, panel * PANEL
+    limits, thresholds = starting_at(state.limits, first), address(state.thresholds) + 8 * first
+    reaches, each = starting_at(state.reaches, first), costs.sift if costs.sift else costs.distance
+    while cursor < end and tally.listed <= job.findings.room and not is_raised(stop):
+        if tally.waiting >= _BATCH or (tally.waiting and state.credits[panel] < 0):
+            _settle(job)
+        if state.credits[panel] < 0:
+            state.credits[panel] += _TRIAL_SHARE * (end - cursor) * costs.saving
+            break
+        if highest_of_64(reaches) > rows[cursor]:
+            _raise_thresholds(job, first, as_int64(rows[cursor]))
+        count = _first_before(rows, cursor, end, highest_of_64(reaches)) - cursor
+        if highest_of_64(limits) == -NO_LIMIT:
+            cursor += count
+            continue
+        count = done = min(count, step)
+        tile(job.rows.codes, starting_at(job.rows.members, cursor), count, packed, limits, thresholds, masks, 0)
+        slot, credit = tally.waiting, min(state.credits[panel], costs.credit) + count * costs.saving
+        for base in range(0, count, 64):
+            hits = nonzero_of_64(address(masks) + 8 * base) & lowest_bits(count - base)
+            while hits and credit >= 0:
+                row, hits = base + lowest_bit(hits), hits & (hits - 1)
+                mask = masks[row]
+                if costs.sift:
+                    prefetch_codes(job.rows.wide, job.rows.members, cursor + row, cursor + row + 1)
+                while mask:
+                    column, mask = np.uint64(first + lowest_bit(mask)), mask & (mask - 1)
+                    place = np.uint64(slot)
+                    waiting.columns[place], waiting.rows[place] = column, cursor + row
+                    waiting.thresholds[place] = state.thresholds[column]
+                    waiting.wide_limits[place] = state.wide_limits[column]
+                    slot, credit = slot + 1, credit - each
+                if credit < 0:
+                    done = row + 1
+        state.credits[panel] = credit - (count - done) * (costs.saving + PANEL * costs.pair)
+        tally.waiting, tally.compared, cursor = slot, tally.compared + count * PANEL, cursor + done
+    return cursor
+
+
+@jitable
+def _sift(job: Scan) -> None:
+    """Keep the waiting pairs that pass the wide codes."""
+    waiting, count, kept = job.waiting, job.tally.waiting, 0
+    columns, rows, keys = stack(_BATCH, np.int32), stack(_BATCH, np.int32), stack(_BATCH, np.int32)
+    for begin in range(0, count, _BATCH):
+        size = min(_BATCH, count - begin)
+        for offset in range(size):
+            slot = np.uint64(begin + offset)
+            columns[offset], rows[offset] = (
+                job.columns.members[waiting.columns[slot]],
+                job.rows.members[waiting.rows[slot]],
+            )
+        pair_keys(job.rows.wide, job.columns.wide, columns, rows, size, keys)
+        for offset in range(size):
+            slot = np.uint64(begin + offset)
+            if keys[offset] < waiting.wide_limits[slot]:
+                waiting.columns[kept], waiting.rows[kept] = waiting.columns[slot], waiting.rows[slot]
+                waiting.thresholds[kept] = waiting.thresholds[slot]
+                job.state.credits[waiting.columns[kept] // PANEL] -= job.costs.distance
+                kept += 1
+    job.tally.sifted, job.tally.waiting = job.tally.sifted + count, kept
+
+
+@jitable
+def _point(side: Side, item: int) -> int:
+    return as_int64(side.points[side.members[item]])
+
+
+@jitable
+def _settle(job: Scan) -> None:
+    """Measure the waiting pairs, and keep those that are under their thresholds."""
+    if job.costs.sift:
+        _sift(job)
+    columns, rows, waiting, tally = job.columns, job.rows, job.waiting, job.tally
+    for slot in range(-_AHEAD, tally.waiting):
+        if slot + _AHEAD < tally.waiting:
+            prefetch_point(columns.space, _point(columns, waiting.columns[slot + _AHEAD]))
+            prefetch_point(rows.space, _point(rows, waiting.rows[slot + _AHEAD]))
+        if slot < 0:
+            continue
+        column, row = as_int64(waiting.columns[slot]), as_int64(waiting.rows[slot])
+        point, other = _point(columns, column), _point(rows, row)
+        is_same = point == other and columns.space.source == rows.space.source
+        length = 0.0 if is_same else distance(columns.space, point, rows.space, other)
+        if _keep_nearest(job, column, row, length) if job.findings.k else _keep_pair(job, slot, length):
+            # Finer codes would have passed it too, and it lowers a threshold.
+            job.state.credits[column // PANEL] += 2 * (job.costs.sift + job.costs.distance)
+            tally.found += 1
+    tally.measured, tally.waiting = tally.measured + tally.waiting, 0
+
+
+@jitable
+def _keep_pair(job: Scan, slot: int, length: float) -> bool:
+    tree, state, findings, listed = job.tree, job.state, job.findings, job.tally.listed
+    column, row = as_int64(job.waiting.columns[slot]), as_int64(job.waiting.rows[slot])
+    position, threshold = tree.rows[row], job.waiting.thresholds[slot]
+    if position >= state.reaches[column]:
+        threshold = min(threshold, state.thresholds[column])
+    weight = max(length, tree.cores[position], tree.cores[tree.columns[column]]) if len(tree.cores) else length
+    if not (weight < threshold and weight <= tree.ceiling):
+        return False
+    findings.ends[listed, 0], findings.ends[listed, 1] = _point(job.columns, column), _point(job.rows, row)
+    findings.lengths[listed], job.tally.listed = length, listed + 1
+    if tree.falls:
+        while position and tree.gaps[position] <= weight:
+            position = tree.previous[position]
+        state.reaches[column] = position
+        _set_threshold(job, column, weight)
+    return True
+
+
+@jitable
+def _keep_nearest(job: Scan, column: int, row: int, length: float) -> bool:
+    """Of rows that are equally near, those listed first are kept."""
+    heaps, k = job.findings.heaps, job.findings.k
+    start = column * k
+    is_nearer = precedes(heaps.keys[start], as_int64(heaps.items[start]), -length, -row)
+    if is_nearer:
+        replace_least(heaps, start, k, -length, -row)
+    farthest = -heaps.keys[start]
+    threshold = farthest if -heaps.items[start] <= row and farthest < math.inf else including(farthest)
+    if threshold != job.state.thresholds[column]:
+        _set_threshold(job, column, threshold)
+    return is_nearer

@@ -76,6 +76,20 @@ class MatrixSpace(PrecomputedSpace):
         """A row's distances to the rows after it, which may be a view. Those rounded to below zero are zero."""
         return np.maximum(self._stored(row), 0) if self._has_negatives else self._stored(row)
 
+    def whole(self, rows: slice) -> Array:
+        """Some rows' float64 distances to all rows."""
+        own, earlier = np.r_[rows], np.arange(rows.stop)
+        lengths = np.zeros((len(own), self.n_rows))
+        if self.data.ndim == 2:
+            lengths[:, : rows.stop] = self.data[: rows.stop, rows].T
+        else:
+            lengths[:, : rows.stop] = self.data.take(
+                (self._firsts[earlier] - earlier - 1)[:, None] + own, mode="clip"
+            ).T
+        for line, row in zip(lengths, own, strict=True):
+            line[row], line[row + 1 :] = 0, self._stored(row)
+        return lengths.clip(min=0) + 0.0 if self._has_negatives else lengths + 0.0
+
     def _stored(self, row: int) -> Array:
         values = self.data[row, row + 1 :] if self.data.ndim == 2 else self.data[self._firsts[row] :]
         return values[: self.n_rows - row - 1]

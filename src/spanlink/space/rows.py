@@ -22,13 +22,14 @@ from spanlink.runtime.processors import I64
 Row = Any
 
 # What compiled code knows of a space. Point p is row source[p] of the data. Strides count bytes.
-_FIELDS: tuple[str, ...] = ("distance", "data", "source", "row_stride", "column_stride", "width", "row_bytes")
+_FIELDS: tuple[str, ...] = ("distance", "embed", "data", "source", "row_stride", "column_stride", "width", "row_bytes")
 _FIELDS += ("facts", "facts_stride")
 _FIELDS += ("starts", "columns")  # of rows whose lengths differ
 _FIELDS += ("onward", "fault")  # the distance to the space that adopted this one; where a pair without one is noted
 ROWS = np.dtype([(name, np.int64) for name in _FIELDS])
 ROWS_TYPE = numba.from_dtype(ROWS)
 DISTANCE_SIGNATURE = types.float64(ROWS_TYPE, types.int64, ROWS_TYPE, types.int64)
+_EMBED_SIGNATURE = types.int64(ROWS_TYPE, types.int64, types.int64)
 
 _PREFETCH_BYTES = 1024  # the processor follows a longer row by itself
 
@@ -148,6 +149,22 @@ def distance_routine(metric: Callable[[Row, Row], float], first_layout: str, sec
         return metric(row_view(first_layout, locate(first, i)), row_view(second_layout, locate(second, j)))
 
     return routine(between, DISTANCE_SIGNATURE, uses=(metric.__module__,))
+
+
+def embed_routine(write: Callable[[Row, Any], None], kind: str) -> int:
+    """The address of a metric's embedding, compiled for rows of this layout."""
+
+    def embed(rows: Any, point: int, out: int) -> int:
+        write(row_view(kind, locate(rows, point)), pointer(out, np.float64))
+        return 0
+
+    return routine(embed, _EMBED_SIGNATURE, uses=(write.__module__,))
+
+
+@jitable
+def embed(rows: Any, point: int, out: int) -> None:
+    """Write a point's float64 coordinates, as the metric's coders see them, at an address."""
+    call(np.int64, rows.embed, (rows, point, out))
 
 
 @jitable

@@ -1,19 +1,22 @@
 """A space: the user's rows under a metric, with identical rows collapsed into one point."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from spanlink.runtime.compile import Array, kernel
-from spanlink.runtime.memory import record
+from spanlink.runtime.memory import address, record
 from spanlink.runtime.workers import Workers
-from spanlink.space.codes.coder import Codes, Demand
+from spanlink.space.codes.coder import Codes
 from spanlink.space.duplicates import checksum, hash_rows, number_points
 from spanlink.space.metrics.definition import Metric
 from spanlink.space.metrics.functions import FUNCTION, function_routine
 from spanlink.space.metrics.names import find_metric
-from spanlink.space.rows import ROWS, distance_routine, layout, measure
+from spanlink.space.rows import ROWS, distance_routine, embed, embed_routine, layout, measure, prefetch_point
 from spanlink.space.validation import RowError, block_rows, check_width, is_sparse, refuse_non_finite
+
+_AHEAD = 4  # rows between prefetching and reading
 
 
 class Space:
@@ -62,6 +65,7 @@ class Space:
         return {
             "distance": compiler(self.metric.distance, layout(self.data), layout(self.data)),
             "onward": 0 if adopter is None else compiler(self.metric.distance, layout(self.data), layout(adopter.data)),
+            "embed": 0 if is_function else embed_routine(self.metric.embed, layout(self.data)),
             "data": self.data,
             "row_stride": row_stride,
             "column_stride": column_stride,
@@ -84,6 +88,11 @@ class Space:
         return checksum(self.hashes)
 
     @property
+    def axes(self) -> int:
+        """The number of coordinates that ``embed`` gives."""
+        return self.metric.axes or self.data.shape[1]
+
+    @functools.cached_property
     def counts(self) -> Array:
         """How many rows each point stands for."""
         has_copies = len(self) < self.n_rows
@@ -123,13 +132,16 @@ class Space:
 
     def embed(self, points: Array) -> Array:
         """The float64 coordinates that the metric's coder sees, in a new array."""
-        rows = self.source[points]
-        return self.metric.embed(self._read(rows), self.facts[rows])
+        block = np.empty((len(points), self.axes))
+        _embed(self.record, np.require(points, np.int32, ["C", "W"]), block)
+        return block
 
-    def encode(self, rng: np.random.Generator, workers: Workers, demand: Demand, points: Array | None = None) -> Codes:
-        """Codes fitted to some points, or to all."""
+    def encode(
+        self, rng: np.random.Generator, workers: Workers, pairs_per_row: float, points: Array | None = None
+    ) -> Codes:
+        """Codes fitted to some points, or to all, each of which will be compared in about so many pairs."""
         points = np.arange(len(self), dtype=np.int32) if points is None else points
-        return self.metric.coder(self, points, demand, rng).encode(self, points, workers)
+        return self.metric.coder(self, points, pairs_per_row, rng).encode(self, points, workers)
 
     def distances(self, ends: Array, workers: Workers, other: "Space | None" = None) -> Array:
         """True distances of (pairs, 2) points. The second of each is in ``other``, if that adopted this space."""
@@ -140,6 +152,12 @@ class Space:
 
         workers.each_block(measure_block, len(ends), 4 * block_rows(self.width + 64))
         self.check()
+        return lengths
+
+    def measure(self, ends: Array) -> Array:
+        """The same on the calling thread, and without the check."""
+        lengths = np.empty(len(ends))
+        _measure(self.record, self.record, np.require(ends, np.int32, ["C", "W"]), lengths)
         return lengths
 
     def _read(self, rows: Array | slice) -> Array:
@@ -156,6 +174,13 @@ class Space:
             refuse_non_finite(block, rows.start)
         if self.metric.describe is not None:
             self.facts[rows] = self.metric.describe(block, rows.start)
+
+
+@kernel
+def _embed(rows: Any, points: Array, block: Array) -> None:
+    for place in range(len(points)):
+        prefetch_point(rows, points[min(place + _AHEAD, len(points) - 1)])
+        embed(rows, points[place], address(block[place]))
 
 
 @kernel

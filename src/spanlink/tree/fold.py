@@ -84,9 +84,9 @@ class Forest:
         """The height at which each point's own copies merge."""
         return np.zeros(self.size) if self._fixed_cores is None else self._fixed_cores
 
-    def known(self) -> Edges:
-        """True distances from which another forest learns all that this one knows."""
-        return self.edges
+    @property
+    def has_cores(self) -> bool:
+        return self._fixed_cores is not None
 
     def _flush(self) -> None:
         if self._is_stale:

@@ -10,13 +10,13 @@ import sys
 import numpy as np
 
 from spanlink.methods.draft.frontiers import shortest_pairs
-from spanlink.methods.groups import LEAST_GROUPED, group_centres, groups_to_link
 from spanlink.methods.run import Run
 from spanlink.runtime.buckets import Buckets, buckets, ranges
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers
 from spanlink.search.candidates import Apart, Nearest
-from spanlink.search.cells import Cells
+from spanlink.search.cells import Cells, means
+from spanlink.search.groups import LEAST_GROUPED, groups_to_link
 from spanlink.space.codes.coder import Codes
 from spanlink.tree.dendrogram import LeafOrder
 
@@ -99,7 +99,7 @@ def _link_groups(run: Run, codes: Codes, order: LeafOrder) -> None:
         return
     sizes = groups[:, 1] - groups[:, 0]
     parts = Buckets(order.leaves[ranges(groups[:, 0], sizes)], np.append(0, np.cumsum(sizes)))
-    centres = codes.coder.from_bytes(group_centres(codes, order.leaves, groups))
+    centres = codes.coder.from_bytes(means(codes, parts, run.workers))
     pairs = near_pairs(centres, len(codes), run.rng, run.workers)
     run.offer(codes.points[shortest_pairs(codes, parts, pairs, centres, pairs, run.workers)])
 

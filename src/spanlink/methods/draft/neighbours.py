@@ -1,20 +1,27 @@
-"""The draft: near neighbours from overlapping cells, bridges between what they leave apart, and the same in clumps."""
+"""The draft: near neighbours from overlapping cells, and bridges between what they leave apart.
 
+Where the codes are too coarse for the result, those rows are drafted again: a clump with codes of its own, and other
+blurred rows with floats.
+"""
+
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from spanlink.methods.clumps import blurred_sets
+from spanlink.methods.clumps import blurred_rows, find_clumps
+from spanlink.methods.cores import Cores
 from spanlink.methods.draft.bridges import connect, repair
 from spanlink.methods.run import Run
-from spanlink.methods.sharpening import sharpened
 from spanlink.runtime.compile import Array, kernel
 from spanlink.runtime.workers import spans
-from spanlink.search.candidates import Apart, Nearest
-from spanlink.search.cells import Cells
+from spanlink.search.cells import Cells, cell_size
 from spanlink.space.codes.coder import Codes
+from spanlink.tree.dendrogram import LeafOrder
 
 _BATCH = 2**18  # pairs measured at a time
+_LISTED = 2**22  # neighbours held at a time, for core distances
+_OFFERED = 4  # rows that a point should meet for each neighbour that it keeps
 
 
 class Depth(NamedTuple):
@@ -26,53 +33,51 @@ class Depth(NamedTuple):
     repairs: bool = True  # whether it goes on to shorten the top edges
 
 
-def draft(run: Run, codes: Codes, depth: Depth = Depth()) -> Codes:
-    """Fold a good tree over the coded points into the run's forest. Returns the codes: rearranged, and maybe wider."""
-    level = _draft_each(run, [codes], depth)
-    codes = level[0]
+def draft(run: Run, codes: Codes, depth: Depth = Depth(), cores: Cores | None = None) -> None:
+    """Fold a good tree over the coded points into the run's forest, and teach ``cores``. Rearranges the codes."""
+    level = [codes]
     while level:
-        clumps = [
-            part.points[rows]
-            for part, order in zip(level, run.orders([part.points for part in level]), strict=True)
-            for rows in blurred_sets(part, order)
-        ]
-        level = _draft_each(run, [run.encode(np.sort(points)) for points in clumps], depth)
-    return codes
+        _draft_each(run, level, depth, cores)
+        blurred = [part for part in level if part.coder.blur]
+        orders = run.orders([part.points for part in blurred])
+        level = [finer for part, order in zip(blurred, orders, strict=True) for finer in _finer(run, part, order)]
 
 
-def _draft_each(run: Run, sets: list[Codes], depth: Depth) -> list[Codes]:
+def _finer(run: Run, codes: Codes, order: LeafOrder) -> Iterator[Codes]:
+    clumps = [clump for clump in find_clumps(codes, order) if clump != (0, len(codes))]
+    for start, stop in clumps:
+        yield run.encode(np.sort(codes.points[order.leaves[start:stop]]))
+    if len(rows := blurred_rows(codes, order, clumps)) > 1:
+        yield codes.coder.finest.encode(run.space, np.sort(codes.points[rows]), run.workers)
+
+
+def _draft_each(run: Run, sets: list[Codes], depth: Depth, cores: Cores | None) -> None:
     """Each step is taken for all the sets before the next, since a fold costs as much for one as for all."""
-    indexes = [Cells(codes, depth.visits, run.rng, run.workers) for codes in sets]
-    for cells in indexes:
-        _link_neighbours(run, cells, depth.neighbours)
+    # Codes misjudge the order of the last few of many neighbours.
+    count = depth.neighbours + (cores.needed + cores.needed // 4 - 1 if cores else 0)
+    indexes = []
+    for codes in sets:
+        visits = max(depth.visits, _OFFERED * count // cell_size(len(codes)))
+        indexes.append(cells := Cells(codes, visits, run.rng, run.workers))
+        cells.arrange()
+        for part in spans(len(codes), _LISTED // count if cores else len(codes)):
+            neighbours = cells.neighbours(count, part)
+            if cores:
+                points = np.where(neighbours < 0, -1, codes.points[neighbours])
+                run.forest.add(cores.learn(codes.points[part], points, depth.neighbours))
+            else:
+                _link(run, codes, neighbours)
     connect(run, indexes)
-    del indexes
-    if not depth.repairs:
-        return sets
-    sets = [sharpened(run, codes) for codes in sets]
-    if run.demand.ceiling == np.inf:
+    del indexes, cells
+    if depth.repairs and run.ceiling == np.inf:
         repair(run, sets, depth.least_scouted)
-    return sets
 
 
-def _link_neighbours(run: Run, cells: Cells, least: int) -> None:
-    cells.arrange()
-    codes = cells.codes
-    needed = min(run.min_samples, len(codes)) - 1
-    count = needed + needed // 4 + least - (needed > 0)
-    neighbours = cells.neighbours(count)
-    # Every point needs a finite core distance, even one whose cells are nearly empty.
-    short = np.flatnonzero(neighbours[:, needed - 1] < 0) if needed else np.empty(0, np.intp)
-    if len(short):
-        everyone = np.arange(len(codes), dtype=np.int32)
-        nearest = Nearest(codes.take(short), codes, count, Apart(everyone[short], everyone))
-        nearest.offer_all(np.arange(len(short)), everyone, run.workers)
-        neighbours[short] = nearest.rows
-
+def _link(run: Run, codes: Codes, neighbours: Array) -> None:
     # Measuring cell by cell finds most rows already in the cache.
-    for part in spans(len(codes), max(1, _BATCH // count)):
+    for part in spans(len(codes), max(1, _BATCH // neighbours.shape[1])):
         rows = np.arange(part.start, part.stop)
-        ends = np.empty((len(rows) * count, 2), np.int32)
+        ends = np.empty((len(rows) * neighbours.shape[1], 2), np.int32)
         run.offer(ends[: _list_pairs(neighbours, rows, codes.points, ends)])
 
 

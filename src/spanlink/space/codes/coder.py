@@ -6,7 +6,6 @@ each height comes from the true distance.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,33 +16,37 @@ from spanlink.runtime.memory import address, aligned, call, prefetch, record
 from spanlink.runtime.workers import Workers
 from spanlink.space.codes.tiles import CODES, LIMIT_SIGNATURE, PANEL
 
-
-@dataclass(frozen=True)
-class Demand:
-    """What codes will be used for, so that their width can suit it."""
-
-    pairs_per_row: float = np.inf  # compared through tiles; all of them by default
-    ceiling: float = np.inf  # the largest distance that matters
+_COPIED_BYTES = 2**18  # at a time
 
 
 class Coder(ABC):
-    """A way of coding rows, fitted to some points. It also codes new rows, so that they compare with those."""
+    """A way of coding rows, fitted to some points. It also codes new rows, so that they compare with those.
 
+    A metric makes its coder from a space, the points, about how many pairs each point will be compared in, and a
+    random generator.
+    """
+
+    stage = "wide"  # its name in a search's counters
     words: int
     fields: dict[str, Any]  # of the CODES record: the routines, and the limit routine's parameters
+    pair_cost: float  # of one pair in its tile; see costs.py
+    distance_cost: float  # of a true distance between two of its points
+    finer: "Coder | None" = None  # a slower coder with a tighter bound, for the pairs that this one cannot tell apart
+    blur = 0.0  # below this distance the codes filter badly
+    span = 0.0  # of a coder that fits a scale: the widest range of one byte among the rows that it was fitted to
     linear = False  # whether code rows are signed bytes in a Euclidean space, with meaningful means and directions
-    is_narrowed = False  # whether it leaves out something of the rows to save time
-    largest = 0  # of a linear coder: the greatest magnitude of a byte
-    span = 0.0  # of a coder with a blur: the widest range of one byte among the rows that it was fitted to
-    blur = 0.0  # below this distance the codes filter badly, and a coder fitted to fewer points could do better
 
     @abstractmethod
     def encode(self, space: Any, points: Array, workers: Workers) -> "Codes":
         """Code row r stands for ``points[r]`` of the space."""
 
-    def widened(self) -> "Coder":
-        """A coder with longer codes and a tighter bound. Only a narrowed coder has one."""
-        raise NotImplementedError
+    @property
+    def finest(self) -> "Coder":
+        return self if self.finer is None else self.finer.finest
+
+    def shortened(self, space: Any, points: Array, thresholds: Array, pairs_per_row: float) -> "Coder | None":
+        """A coder with shorter codes, if that saves time on so many pairs, judged by some points' thresholds."""
+        return None
 
     def blank(self, count: int) -> Array:
         """Zeroed code rows, with room for their two terms, padded so that few straddle a cache line."""
@@ -76,15 +79,26 @@ class Codes:
         """The code rows as signed bytes, without their terms."""
         return self.table.view(np.int8)[:, : 4 * self.coder.words]
 
-    def take(self, rows: Array) -> "Codes":
+    def take(self, rows: Array, workers: Workers | None = None) -> "Codes":
+        """Some of the code rows, in a new table. With workers, the threads copy them."""
         table = aligned((len(rows), self.table.shape[1]), np.int32)
-        self.table.take(rows, axis=0, out=table, mode="clip")
+
+        def copy(part: slice) -> None:
+            self.table.take(rows[part], axis=0, out=table[part], mode="clip")
+
+        if workers is None:
+            copy(slice(None))
+        else:
+            workers.each_block(copy, len(rows), 1 + _COPIED_BYTES // table.strides[0])
         return Codes(self.coder, table, self.points[rows], self.errors[rows])
 
-    def rearrange(self, rows: Array) -> None:
-        """Put the code rows in another order, in place."""
-        self.table[:], self.errors[:] = self.table.take(rows, axis=0), self.errors[rows]
-        self.points = self.points[rows]
+    def part(self, rows: slice) -> "Codes":
+        """A view of consecutive code rows."""
+        return Codes(self.coder, self.table[rows], self.points[rows], self.errors[rows])
+
+    def rearrange(self, rows: Array, workers: Workers) -> None:
+        """Put the code rows in another order, and free the old table."""
+        vars(self).update(vars(self.take(rows, workers)))
 
     def limit(self, threshold: float, slack: float = 0.0) -> int:
         return _limit(self.record, float(threshold), float(slack))
@@ -94,29 +108,21 @@ class Codes:
         return aligned((count, int(self.record["panel_words"])), np.int32)
 
 
-def float_limit(
-    scale: float = 1.0, power: float = 1.0, excess: float = 1.0, ties_at_one: bool = False
-) -> dict[str, Any]:
+def float_limit(scale: float = 1.0, power: float = 1.0, excess: float = 1.0, is_share: bool = False) -> dict[str, Any]:
     """The limit fields for float keys (see ``float_key``) of at most ``excess * (scale * distance) ** power``.
 
-    With ``ties_at_one``, pairs at distance 1, which share nothing and may be most pairs, do not pass a threshold of 1.
-    No nearer pair's key may then round to 1.
+    If the distance is a share, pairs at 1, which have nothing in common and may be most pairs, do not pass a threshold
+    of 1. No nearer pair's key may then round to 1.
     """
-    return {"limit": routine(_float_limit, LIMIT_SIGNATURE), "parameters": (scale, power, excess, ties_at_one)}
+    limit = routine(_float_limit, LIMIT_SIGNATURE)
+    return {"limit": limit, "scale": scale, "power": power, "excess": excess, "is_share": is_share}
 
 
 def _float_limit(codes: Any, threshold: float, slack: float) -> int:
-    scale, power, excess, ties_at_one = (
-        codes.parameters[0],
-        codes.parameters[1],
-        codes.parameters[2],
-        codes.parameters[3],
-    )
-    reach = scale * threshold
-    reach = reach if power == 1 else reach * reach if power == 2 else reach**power
+    reach = codes.scale * threshold
     # The last factor covers the rounding of the true distance.
-    reach = excess * reach * (1 + 1e-8)
-    if ties_at_one and threshold <= 1:
+    reach = codes.excess * (reach if codes.power == 1 else reach**codes.power) * (1 + 1e-8)
+    if codes.is_share and threshold <= 1:
         reach = min(reach, 1 - 2.0**-24)
     return (float_bits(np.float32(reach)) >> 1) + 1
 
@@ -128,19 +134,25 @@ def pack(codes: Any, columns: Any, count: int, panel: Any) -> None:
 
 
 @jitable
-def tile(codes: Any, rows: Any, begin: int, end: int, panel: Any, limits: Any, keys: Any, masks: Any) -> int:
-    """Compare ``rows[begin:end]`` with a panel, TILE_ROWS at a time, until a key is under its column's limit.
+def tile(codes: Any, rows: Any, count: int, panel: Any, limits: Any, thresholds: Any, masks: Any, keys: Any) -> None:
+    """Compare ``count`` listed code rows with a panel. Bit c of ``masks[r]`` says that row r passes column c's limit.
 
-    Returns the position of that tile's first row, or ``end``. Bit c of ``masks[r]`` marks a hit between the tile's
-    row r and column c, and its key is ``keys[r * PANEL + c]``. Masks of rows past ``end`` are to be ignored.
+    ``thresholds`` are the distances behind the limits, for tiles that are more precise than a key, or 0. Unless
+    ``keys`` is 0, each key is stored at ``keys[r * PANEL + c]``. Both outputs need room for whole tiles of TILE_ROWS.
     """
-    return call(np.int64, codes.tile, (codes, rows, begin, end, panel, limits, keys, masks))
+    call(np.int64, codes.tile, (codes, rows, count, panel, limits, thresholds, masks, keys))
 
 
 @jitable
 def keys(codes: Any, queries: Any, query: int, rows: Any, count: int, out: Any) -> None:
     """The int32 keys of one code row of ``queries`` against a list of code rows, which it prefetches."""
     call(np.int64, codes.keys, (codes, queries, query, rows, count, out))
+
+
+@jitable
+def pair_keys(codes: Any, queries: Any, query_list: Any, rows: Any, count: int, out: Any) -> None:
+    """The same, with a listed query for each row. Only codes of bytes have it."""
+    call(np.int64, codes.pair_keys, (codes, queries, query_list, rows, count, out))
 
 
 @jitable

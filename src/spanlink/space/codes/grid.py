@@ -12,8 +12,9 @@ import numpy as np
 from spanlink.runtime.compile import Array, kernel, routine
 from spanlink.runtime.processors import available
 from spanlink.runtime.workers import Workers
-from spanlink.space.codes.coder import Coder, Codes, Demand, float_limit
-from spanlink.space.codes.steps import Power
+from spanlink.space.codes.coder import Coder, Codes, float_limit
+from spanlink.space.codes.floats import float_coders
+from spanlink.space.codes.steps import STEPS, Power
 from spanlink.space.codes.tiles import LIMIT_SIGNATURE, NO_LIMIT, vector_routines
 from spanlink.space.validation import block_rows
 
@@ -24,7 +25,7 @@ _ALLOWANCE = 1e-9  # of a cell, for the arithmetic behind each value that is not
 
 
 class Grid(Coder):
-    def __init__(self, space: Any, points: Array, demand: Demand, rng: np.random.Generator, p: float) -> None:
+    def __init__(self, space: Any, points: Array, pairs_per_row: float, rng: np.random.Generator, p: float) -> None:
         self._width = width = min(space.width, _MOST_COLUMNS)
         size = min(len(points), _SAMPLE_ROWS, max(16, _SAMPLE_VALUES // width))
         self._fit_cells(space.embed(np.sort(rng.choice(points, size, replace=False)))[:, :width])
@@ -34,8 +35,10 @@ class Grid(Coder):
         if self._step == "power":
             limit = float_limit(1 / self._cell, p, Power.excess(width))
         else:
-            limit = {"limit": routine(_limit, LIMIT_SIGNATURE), "parameters": (self._cell, 0, 0, 0)}
+            limit = {"limit": routine(_limit, LIMIT_SIGNATURE), "scale": self._cell}
         self.fields = vector_routines(self._step, available()[0]) | limit
+        self.finer = float_coders(space, p)
+        self.pair_cost, self.distance_cost = STEPS[self._step].cost(self.words), self.finer.distance_cost
         self.blur = 0.0 if self._is_binary else _BLUR * self._cell * width ** (1 / max(p, 1)) / 3
 
     def _fit_cells(self, sample: Array) -> None:
@@ -72,7 +75,7 @@ class Grid(Coder):
 
 
 def _limit(codes: Any, threshold: float, slack: float) -> int:
-    reach = min(threshold / codes.parameters[0] + slack, NO_LIMIT)
+    reach = min(threshold / codes.scale + slack, NO_LIMIT)
     if slack == 0:
         return max(math.ceil(reach), threshold > 0)
     return int(min(reach * (1 + 1e-6) + 1, NO_LIMIT))

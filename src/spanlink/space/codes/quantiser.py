@@ -4,7 +4,7 @@ Each stage moves no two rows apart, so the distance of two codes, less both rows
 
 1. centre, and clip to a box (a projection onto a convex set);
 2. keep some orthonormal directions, and the length of the remainder as one more coordinate;
-3. rotate at random, so that one scale suits all coordinates;
+3. rotate, where that lets one scale suit all coordinates better;
 4. scale, and clip to the range of a byte.
 
 A row's error is the length of its rounding to integers, plus an allowance for the float64 arithmetic before it.
@@ -19,118 +19,130 @@ import numpy as np
 from spanlink.runtime.compile import Array, kernel, routine, vectorised
 from spanlink.runtime.processors import available
 from spanlink.runtime.workers import Workers
-from spanlink.space.codes.coder import Coder, Codes, Demand
+from spanlink.space.codes.coder import Coder, Codes
 from spanlink.space.codes.directions import (
-    LEAST_DIRECTIONS,
-    best_count,
+    is_worth_a_trial,
     most_directions,
     principal_directions,
-    wider_count,
+    repays,
+    short_size,
+    wide_size,
 )
-from spanlink.space.codes.steps import Dot
+from spanlink.space.codes.floats import float_coders
+from spanlink.space.codes.steps import STEPS, Dot, WrappedDot
 from spanlink.space.codes.tiles import LIMIT_SIGNATURE, NO_LIMIT, vector_routines
 from spanlink.space.validation import block_rows
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 2048, 2**21
 _BOX = 4.0  # the box of stage 1, in multiples of the sample's extent
 _BLUR = 16.0  # typical errors. At that distance the filter passes pairs up to an eighth too far.
+_ROTATION_GAIN = 1.25  # in the scale, below which a rotation is not worth its time
 
 
 class Radius(NamedTuple):
-    """Rows at distance t lie at most ``(factor * t + pad) ** power`` apart once embedded."""
+    """Rows at distance t lie at most ``(factor * t + pad) ** root`` apart once embedded."""
 
     factor: float = 1.0
     pad: float = 0.0
-    power: float = 1.0
+    root: float = 1.0  # 1 or 1/2
 
     def of(self, distance: Any) -> Any:
-        return (self.factor * distance + self.pad) ** self.power
+        return (self.factor * distance + self.pad) ** self.root
 
     def distance(self, radius: float) -> float:
         with np.errstate(over="ignore"):
-            return float(np.float64(radius) ** (1 / self.power) / self.factor)
+            return float(np.float64(radius) ** (1 / self.root) / self.factor)
 
 
 class Quantiser(Coder):
     linear = True
 
-    def __init__(self, space: Any, points: Array, demand: Demand, rng: np.random.Generator) -> None:
-        radius: Radius = space.metric.radius
-        width = space.embed(points[:1]).shape[1]
-        repaying = len(points) if demand.pairs_per_row else 0
-        directions = most_directions(repaying, width)
-        size = min(len(points), _SAMPLE_ROWS, max(16, _SAMPLE_VALUES // width, 2 * directions))
-        sample = space.embed(np.sort(rng.choice(points, size, replace=False)))[rng.permutation(size)]
-        self._radius, self._rng = radius, rng
-        self._fit_box(sample, floor=1e3 * radius.of(0.0))
-        self._sample, self._norms = sample, self._centre(sample)
-        self._rotates = width <= 64 or 16 * width <= min(
-            repaying, 2**13
-        )  # else that costs more than the tiles it sharpens
+    def __init__(self, space: Any, points: Array, pairs_per_row: float, rng: np.random.Generator) -> None:
+        self._radius, self._rng, self._processor = space.metric.radius, rng, available()[0]
+        self._source, self._basis = (space, points), np.empty((space.axes, 0))
+        self.finer = float_coders(space, 2.0)
+        self.distance_cost = self.finer.distance_cost
+        sample = self._sample()
+        self._fit_box(sample)
+        norms = self._centre(sample)
+        may_narrow = most_directions(len(points), space.axes) and repays(space.axes // 4, space.axes, pairs_per_row)
+        size = wide_size(sample, self._directions()) if may_narrow else 0
+        self._fit(sample, norms, size if repays(size, space.axes, pairs_per_row) else 0, "dot")
 
-        kept = 0
-        if directions >= LEAST_DIRECTIONS:
-            training = space.embed(np.sort(rng.choice(points, size, replace=False)))
-            self._centre(training)
-            self._basis = principal_directions(training, directions, rng)
-            pairs, ceiling = (
-                min(demand.pairs_per_row, len(points) / 2),
-                min(radius.of(demand.ceiling) * self._unit, 1e9),
-            )
-            kept = best_count(sample, self._basis, pairs, ceiling, len(points))
-        self._keep(kept)
-        if not kept:
-            # Only widening needs it, and the samples of many small clumps would add up to all their rows.
-            del self._sample
+    def shortened(self, space: Any, points: Array, thresholds: Array, pairs_per_row: float) -> Coder | None:
+        step = "wrappeddot" if self._processor.name == "avx2" else "dot"
+        if not is_worth_a_trial(len(self._source[1]), space.axes, pairs_per_row * self.pair_cost):
+            return None
+        queries, sample = space.embed(points), self._sample()
+        _, norms = self._centre(queries), self._centre(sample)
+        with np.errstate(over="ignore"):
+            radii = np.minimum(self._radius.of(thresholds) * self._unit, 2 * _BOX * space.axes)
+        size = short_size(queries, radii, sample, self._directions(), pairs_per_row, self.words, STEPS[step].cost)
+        if not size:
+            return None
+        short = copy.copy(self)
+        short.stage, short.finer = "short", self
+        short._fit(sample, norms, size if size <= space.axes else 0, step)
+        return short
 
-    def widened(self) -> "Quantiser":
-        wider = copy.copy(self)
-        wider._keep(wider_count(self._kept, self._basis.shape[1], len(self._origin)))
-        return wider
+    def _sample(self) -> Array:
+        """Embedded rows, drawn anew each time, in a random order."""
+        space, points = self._source
+        least = max(16, _SAMPLE_VALUES // space.axes, 2 * most_directions(len(points), space.axes))
+        return space.embed(self._rng.choice(points, min(len(points), _SAMPLE_ROWS, least), replace=False))
 
-    def _keep(self, kept: int) -> None:
-        """Fit stages 2 to 4, with so many principal directions, or with every coordinate for 0."""
-        self._kept, sample, norms, radius = kept, self._sample, self._norms, self._radius
-        self.is_narrowed = kept > 0
-        size, width = sample.shape
+    def _directions(self) -> Array:
+        """They come from a sample of their own, as they would flatter the sample that judges them."""
+        count = most_directions(len(self._source[1]), len(self._origin))
+        if self._basis.shape[1] < count:
+            self._centre(sample := self._sample())
+            self._basis = principal_directions(sample, count, self._rng)
+        return self._basis
+
+    def _fit_box(self, sample: Array) -> None:
+        few = sample[:63]
+        self._origin = np.partition(few, len(few) // 2, axis=0)[len(few) // 2].copy()
+        with np.errstate(over="ignore"):
+            extent = max(_extent(np.abs(sample - self._origin).max(axis=1)), 1e3 * self._radius.of(0.0))
+        # A power of two scales without rounding. Its limits keep every later product inside the float range.
+        self._unit = 2.0 ** -math.frexp(min(max(extent, 2.0**-980), 2.0**1020))[1]
+
+    def _fit(self, sample: Array, norms: Array, size: int, step: str) -> None:
+        """Fit stages 2 to 4 to a centred sample, for codes of so many bytes, or with every coordinate for 0."""
+        width = sample.shape[1]
+        self.words = -(-(size or width) // 4)
+        self._signs: Array | None = self._rng.choice([-1.0, 1.0], 4 * self.words)
         self._matrix, self._remainder_axis, self._remainder_centre = None, np.zeros(0), 0.0
-        if kept:
-            rotation = _rotation(kept + 1, self._rng)
-            self._matrix, self._remainder_axis = self._basis[:, :kept] @ rotation[:kept], rotation[kept].copy()
-        elif self._rotates:
-            self._matrix = _rotation(width, self._rng)
-        sample = sample if self._matrix is None else sample @ self._matrix
-        if kept:
+        if size:
+            rotation = _rotate(np.eye(size), self._signs)
+            self._matrix, self._remainder_axis = self._basis[:, : size - 1] @ rotation[:-1], rotation[-1].copy()
+            sample = sample @ self._matrix
             remainders = np.sqrt(np.maximum(norms - np.einsum("ij,ij->i", sample, sample), 0))
             self._remainder_centre = float(remainders.mean())
             sample += np.outer(remainders - self._remainder_centre, self._remainder_axis)
+        else:
+            rotated = _rotate(sample, self._signs)
+            if _ROTATION_GAIN * _extent(np.abs(rotated).max(axis=1)) < _extent(np.abs(sample).max(axis=1)):
+                sample = rotated
+            else:
+                self._signs = None
 
         # Dot products of n terms err by n * 2**-53 of their operands' lengths, and the bases are orthonormal to the
         # same order; 32 times that covers both. The remainder is the root of a difference of such squares.
         tolerance = (width + sample.shape[1] + 16) * 2.0**-48
-        self._allowance = tolerance + (math.sqrt(tolerance) if kept else 0.0)
-        self.words = -(-sample.shape[1] // 4)
-        self._processor = available()[0]
+        self._allowance = tolerance + (math.sqrt(tolerance) if size else 0.0)
         self.largest = min(self._processor.largest_code, math.isqrt(NO_LIMIT // (8 * self.words + 1)))
-        # A few rows may be clipped a little, but none of the sample by much: a clipped row passes many filters.
-        extents = np.sort(np.abs(sample).max(axis=1))
-        self._scale = self.largest / max(extents[size * 99 // 100], extents[-1] / 2, 2.0**-20)
+        extent = max(_extent(np.abs(sample).max(axis=1)), 2.0**-20)
+        if STEPS[step] is WrappedDot:
+            extent = max(extent, _extent(np.linalg.norm(sample, axis=1)) * self.largest / WrappedDot.LONGEST)
+        self._scale, self.pair_cost = self.largest / extent, STEPS[step].cost(self.words)
         self.span = min(np.ptp(sample, axis=0).max() * self._scale, 2 * self.largest)
-        self.blur = radius.distance(_BLUR * math.sqrt(sample.shape[1] / 12) / self._scale / self._unit)
-        self.fields = vector_routines("dot", self._processor) | {
-            "limit": routine(_limit, LIMIT_SIGNATURE),
-            "parameters": (self._scale * self._unit, *radius),
-        }
-
-    def _fit_box(self, sample: Array, floor: float) -> None:
-        few = sample[:63]
-        self._origin = np.partition(few, len(few) // 2, axis=0)[len(few) // 2].copy()
-        with np.errstate(over="ignore"):
-            extent = max((sample.max(axis=0) - self._origin).max(), (self._origin - sample.min(axis=0)).max(), floor)
-        # A power of two scales without rounding. Its limits keep every later product inside the float range.
-        self._unit = 2.0 ** -math.frexp(min(max(extent, 2.0**-980), 2.0**1020))[1]
+        self.blur = self._radius.distance(_BLUR * math.sqrt(sample.shape[1] / 12) / self._scale / self._unit)
+        limit = {"limit": routine(_limit, LIMIT_SIGNATURE), "scale": self._scale * self._unit}
+        self.fields = vector_routines(step, self._processor) | limit | self._radius._asdict()
 
     def _centre(self, block: Array) -> Array:
+        """In place. Returns the rows' squared lengths."""
         norms = np.empty(len(block))
         _centre_rows(block, self._origin, self._unit, norms)
         return norms
@@ -141,7 +153,10 @@ class Quantiser(Coder):
         def encode_block(part: slice) -> None:
             block = space.embed(points[part])
             norms = self._centre(block)
-            block = block if self._matrix is None else block @ self._matrix
+            if self._matrix is not None:
+                block = block @ self._matrix
+            elif self._signs is not None:
+                block = _rotate(block, self._signs)
             remainder = (self._remainder_axis, self._remainder_centre)
             self._round(block, norms, remainder, self._scale, table[part], errors[part])
 
@@ -161,15 +176,24 @@ class Quantiser(Coder):
         _write_terms(table.view(np.int8), table, self.words, Dot.bias(self._processor))
 
 
-def _rotation(size: int, rng: np.random.Generator) -> Array:
-    return np.linalg.qr(rng.standard_normal((size, size)))[0]
+def _extent(sizes: Array) -> float:
+    """A size that few of a sample's exceed, and those by little unless they are outliers. Larger rows are clipped."""
+    sizes = np.sort(sizes)
+    most = sizes[len(sizes) * 99 // 100]
+    return float(max(most, min(sizes[-1] / 2, 2 * most)))
+
+
+def _rotate(block: Array, signs: Array) -> Array:
+    """Spread each coordinate evenly over as many as there are signs: flip some, then take the Fourier transform."""
+    padded = np.zeros((len(block), len(signs)))
+    np.multiply(block, signs[: block.shape[1]], out=padded[:, : block.shape[1]])
+    return np.fft.fft(padded.view(np.complex128), norm="ortho").view(np.float64)
 
 
 def _limit(codes: Any, threshold: float, slack: float) -> int:
-    scale, factor, pad, power = codes.parameters[0], codes.parameters[1], codes.parameters[2], codes.parameters[3]
-    radius = factor * threshold + pad
+    radius = codes.factor * threshold + codes.pad
     # The millionth covers the rounding of the true distance, of the errors' float32 and of this line.
-    reach = (scale * (radius if power == 1.0 else math.sqrt(radius)) + slack) * (1 + 1e-6)
+    reach = (codes.scale * (radius if codes.root == 1.0 else math.sqrt(radius)) + slack) * (1 + 1e-6)
     return int(min(reach * reach / 2 + 1, NO_LIMIT))
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from spanlink.runtime.processors import I8, I32, Processor, call_llvm, constant, recast
+from spanlink.runtime.processors import I8, I16, I32, Processor, available, call_llvm, constant, pair_products, recast
+from spanlink.space.codes.costs import pair_cost
 
 F32 = ir.FloatType()
 
@@ -25,9 +26,16 @@ def float_key(builder: Any, floats: Any) -> Any:
 class Step:
     """Emits vector code in which each lane is one pair. Two zero words must add nothing."""
 
+    products, others = 1, 0  # what a word costs: multiplications of bytes, and other instructions
+
     def __init__(self, builder: Any, processor: Processor) -> None:
         self.builder = builder
         self.processor = processor
+
+    @classmethod
+    def cost(cls, words: int) -> float:
+        """Of one pair in a tile."""
+        return pair_cost(words * (cls.products * available()[0].instructions + cls.others))
 
     @staticmethod
     def flip(processor: Processor) -> int:
@@ -101,8 +109,37 @@ class Dot(Step):
         return column_term
 
 
+class WrappedDot(Dot):
+    """The same key modulo 2**16, for AVX2, which then needs no widening. That is no higher, and so still a bound.
+
+    It cannot rank pairs, and it filters well only if nearly all keys are under 2**16.
+    """
+
+    products, others = 0, 2
+    LONGEST = 181  # two codes of this length have a key of at most 2 * 181**2, which is under 2**16
+
+    def start(self, row_term: Any) -> Any:
+        return constant(row_term.type, 0)
+
+    def add(self, total: Any, column: Any, row: Any, row_term: Any) -> Any:
+        builder = self.builder
+        return recast(builder, builder.add(recast(builder, total, I16), pair_products(builder, column, row)), I32)
+
+    def finish(self, total: Any, row_term: Any, column_term: Any) -> Any:
+        builder = self.builder
+        # A key may be -1, so one is added before the wrap and taken off again by the offset.
+        terms = builder.add(row_term, builder.add(column_term, constant(total.type, 1)))
+        halves = builder.add(total, builder.lshr(total, constant(total.type, 16)))
+        return builder.and_(builder.add(halves, terms), constant(total.type, 0xFFFF))
+
+    def offset(self, column_term: Any) -> Any:
+        return constant(column_term.type, -1)
+
+
 class Sum(Step):
     """The sum of the differences of signed bytes: ``|a - b| = a + b - 2 min(a, b)``. Both terms are a row's sum."""
+
+    others = 1
 
     def add(self, total: Any, column: Any, row: Any, row_term: Any) -> Any:
         return self.processor.multiply_add(self.builder, total, _ones(row), self._bytewise("smin", column, row))
@@ -116,6 +153,8 @@ class Sum(Step):
 
 class Greatest(Step):
     """The greatest difference of signed bytes. Until the finish, a lane holds one for each of its four bytes."""
+
+    products, others = 0, 4
 
     def add(self, total: Any, column: Any, row: Any, row_term: Any) -> Any:
         return self._bytewise("umax", total, self._differences(column, row))
@@ -137,6 +176,7 @@ class Power(Step):
     approximation), so scaling them raises it to a power.
     """
 
+    products, others = 0, 36
     HIGHEST = 12  # 2**21 such powers of a byte fit in a float32
     _ONE = 127.0 * 2**23  # the bits of 1.0
 
@@ -167,6 +207,8 @@ class Power(Step):
 class Unequal(Step):
     """The number of bytes that differ, where neither is zero."""
 
+    others = 2
+
     def add(self, total: Any, column: Any, row: Any, row_term: Any) -> Any:
         in_column, in_row = (self._bytewise("umin", word, _ones(row)) for word in (column, row))
         differs = self._bytewise("umin", self.builder.xor(column, row), in_column)
@@ -175,6 +217,8 @@ class Unequal(Step):
 
 class Overlap(Step):
     """The float key of the share of either row's bits that only one has. Both terms are a row's number of bits."""
+
+    products, others = 0, 3
 
     def add(self, total: Any, column: Any, row: Any, row_term: Any) -> Any:
         shared = self.builder.and_(column, row)
@@ -187,4 +231,6 @@ class Overlap(Step):
         return float_key(builder, builder.fdiv(differing, at_least(builder, either, 1)))
 
 
-STEPS: dict[str, type[Step]] = {step.__name__.lower(): step for step in (Dot, Sum, Greatest, Power, Unequal, Overlap)}
+STEPS: dict[str, type[Step]] = {
+    step.__name__.lower(): step for step in (Dot, WrappedDot, Sum, Greatest, Power, Unequal, Overlap)
+}

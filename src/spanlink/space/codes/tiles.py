@@ -17,22 +17,20 @@ from numba.core import cgutils, types
 
 from spanlink.runtime.compile import routine
 from spanlink.runtime.memory import CACHE_LINE, emit_prefetch, intrinsic, pointer
-from spanlink.runtime.processors import I32, I64, PROCESSORS, Processor, call_llvm, splat
+from spanlink.runtime.processors import I32, I64, PROCESSORS, Processor, splat
 from spanlink.space.codes.steps import STEPS
 
 PANEL = 64
 TILE_ROWS = 6
-TILE_KEYS = TILE_ROWS * PANEL
 NO_LIMIT = 2**30  # keys lie strictly between -NO_LIMIT and NO_LIMIT
 _PREFETCH_AHEAD = 12  # rows; about as many cache misses as a core keeps in flight
 
-# What compiled code knows of a table of code rows. The first four fields are routines, called by the jitable functions
-# of the same names in space/codes.py.
-CODES = np.dtype(
-    [(name, np.int64) for name in ("pack", "tile", "keys", "limit", "data", "stride", "words", "flip", "panel_words")]
-    + [("features", np.int64), ("is_share", np.int64)]  # of sparse codes
-    + [("errors", np.int64), ("worst_error", np.float64), ("parameters", np.float64, 4)]
-)
+# What compiled code knows of a table of code rows. The routines are called by the functions of their names in coder.py.
+_ROUTINES = ("pack", "tile", "keys", "pair_keys", "limit")
+_LAYOUT = ("data", "stride", "words", "flip", "panel_words", "errors", "features", "is_share")
+# A coder's limit routine says what these mean to it.
+_PARAMETERS = ("worst_error", "scale", "factor", "pad", "root", "power", "excess", "least")
+CODES = np.dtype([(name, np.int64) for name in _ROUTINES + _LAYOUT] + [(name, np.float64) for name in _PARAMETERS])
 CODES_TYPE = numba.from_dtype(CODES)
 _WORD = types.int64
 PACK_SIGNATURE = _WORD(CODES_TYPE, *[_WORD] * 3)
@@ -60,8 +58,8 @@ class _Emitter:
     def load(self, kind: Any, base: Any, *offsets: Any) -> Any:
         return self.builder.load(self.builder.bitcast(self.at(base, *offsets), kind.as_pointer()), align=4)
 
-    def store(self, value: Any, base: Any, *offsets: Any) -> None:
-        self.builder.store(value, self.builder.bitcast(self.at(base, *offsets), value.type.as_pointer()), align=4)
+    def store(self, value: Any, base: Any, *offsets: Any, align: int = 4) -> None:
+        self.builder.store(value, self.builder.bitcast(self.at(base, *offsets), value.type.as_pointer()), align=align)
 
     def splat(self, word: Any) -> Any:
         return splat(self.builder, word, self.vector.count)
@@ -78,10 +76,16 @@ class _Emitter:
     def update(self, variable: Any, operation: Any, *operands: Any) -> None:
         self.builder.store(operation(self.builder.load(variable), *operands), variable)
 
-    def below(self, keys: Any, limits: Any) -> Any:
-        """One bit for each lane whose key is under its limit."""
-        bits = self.builder.bitcast(self.builder.icmp_signed("<", keys, limits), ir.IntType(self.vector.count))
-        return self.builder.zext(bits, I64)
+    def bits(self, conditions: list[Any]) -> Any:
+        """An integer with one bit for each lane of some vectors of conditions."""
+        while len(conditions) > 1:
+            lanes = list(range(2 * conditions[0].type.count))
+            both = ir.VectorType(I32, len(lanes))(lanes)
+            conditions = [
+                self.builder.shuffle_vector(*conditions[first : first + 2], both)
+                for first in range(0, len(conditions), 2)
+            ]
+        return self.builder.bitcast(conditions[0], ir.IntType(conditions[0].type.count))
 
     @contextmanager
     def loop(self, start: Any, stop: Any, step: int = 1) -> Iterator[Any]:
@@ -110,47 +114,52 @@ def _emit_strip(emit: _Emitter, rows: list[Any], words: Any, panel: Any, columns
 
 
 def _emit_tile(emit: _Emitter, *arguments: Any) -> Any:
-    data, stride, words, row_list, begin, end, panel, limit_list, key_list, mask_list = arguments
+    """It has no branch that depends on the data: a misprediction would cost as much as a whole tile of short codes."""
+    data, stride, words, row_list, count, panel, limit_list, mask_list, key_list = arguments
     builder, lanes = emit.builder, emit.vector.count
-    least = functools.partial(call_llvm, builder, f"llvm.smin.v{lanes}i32", emit.vector)
-    stopped_at, done = emit.variable(end), builder.append_basic_block("done")
-    with emit.loop(begin, end, TILE_ROWS) as first:
-        rows = [emit.code_row(data, stride, row_list, builder.add(first, I64(r)), end) for r in range(TILE_ROWS)]
-        masks = [emit.variable(I64(0)) for _ in rows]
-        with emit.loop(I64(0), I64(PANEL), lanes * emit.processor.vectors) as strip:
-            columns = [builder.add(strip, I64(lanes * vector)) for vector in range(emit.processor.vectors)]
+    with emit.loop(I64(0), I64(PANEL), lanes * emit.processor.vectors) as strip:
+        columns = [builder.add(strip, I64(lanes * vector)) for vector in range(emit.processor.vectors)]
+        strip_masks = builder.add(mask_list, builder.udiv(strip, I64(8)))
+        with emit.loop(I64(0), count, TILE_ROWS) as first:
+            places = [builder.add(first, I64(offset)) for offset in range(TILE_ROWS)]
+            rows = [emit.code_row(data, stride, row_list, place, count) for place in places]
             keys = _emit_strip(emit, rows, words, panel, columns)
             terms = [emit.load(emit.vector, panel, builder.mul(words, I64(PANEL)), column) for column in columns]
             offsets = [emit.step.offset(term) for term in terms]
             limits = [builder.sub(emit.load(emit.vector, limit_list, c), offsets[v]) for v, c in enumerate(columns)]
-            # Hits are rare, so test each column's least key first.
-            hits = [emit.below(functools.reduce(least, [k[v] for k in keys]), limit) for v, limit in enumerate(limits)]
-            with builder.if_then(builder.icmp_signed("!=", functools.reduce(builder.or_, hits), I64(0)), likely=False):
-                for r, mask in enumerate(masks):
-                    for key, column, offset, limit in zip(keys[r], columns, offsets, limits, strict=True):
-                        emit.store(builder.add(key, offset), key_list, r * PANEL, column)
-                        emit.update(mask, builder.or_, builder.shl(emit.below(key, limit), column))
-        found = [builder.load(mask) for mask in masks]
-        with builder.if_then(builder.icmp_signed("!=", functools.reduce(builder.or_, found), I64(0)), likely=False):
-            for r, mask in enumerate(found):
-                emit.store(mask, mask_list, 2 * r)
-            builder.store(first, stopped_at)
-            builder.branch(done)
-    builder.branch(done)
-    builder.position_at_end(done)
-    return builder.load(stopped_at)
+            for place, row_keys in zip(places, keys, strict=True):
+                below = [builder.icmp_signed("<", *pair) for pair in zip(row_keys, limits, strict=True)]
+                emit.store(emit.bits(below), strip_masks, place, place, align=1)
+            with builder.if_then(builder.icmp_signed("!=", key_list, I64(0))):
+                for place, row_keys in zip(places, keys, strict=True):
+                    for key, column, offset in zip(row_keys, columns, offsets, strict=True):
+                        emit.store(builder.add(key, offset), key_list, builder.mul(place, I64(PANEL)), column)
+    return count
 
 
-def _emit_keys(emit: _Emitter, *arguments: Any) -> Any:
-    data, stride, words, flip, query, row_list, count, key_list = arguments
+def _emit_key(emit: _Emitter, words: Any, flip: Any, query: Any, row: Any) -> Any:
     builder, step, lanes = emit.builder, emit.step, emit.vector.count
     flips, zero = emit.splat(builder.trunc(flip, I32)), emit.vector(None)
-    column_term = emit.splat(emit.load(I32, query, words, 1))
+    column_term, row_term = emit.splat(emit.load(I32, query, words, 1)), emit.splat(emit.load(I32, row, words))
     # The last vector of a row may run over its terms; those lanes are zeroed.
     whole = builder.and_(builder.sub(words, I64(1)), I64(-lanes))
     left = emit.splat(builder.trunc(builder.sub(words, whole), I32))
     inside = builder.icmp_signed("<", emit.vector(list(range(lanes))), left)
     query_tail = builder.select(inside, builder.xor(emit.load(emit.vector, query, whole), flips), zero)
+    row_tail = builder.select(inside, emit.load(emit.vector, row, whole), zero)
+    total = emit.variable(step.add(zero, query_tail, row_tail, row_term))
+    with emit.loop(I64(0), whole, lanes) as word:
+        column = builder.xor(emit.load(emit.vector, query, word), flips)
+        emit.update(total, step.add, column, emit.load(emit.vector, row, word), row_term)
+    summed = builder.add(emit.splat(step.across(builder.load(total))), step.start(row_term))
+    key = builder.add(step.finish(summed, row_term, column_term), step.offset(column_term))
+    return builder.extract_element(key, I32(0))
+
+
+def _emit_keys(emit: _Emitter, *arguments: Any, in_pairs: bool = False) -> Any:
+    """``query`` is one code row of the queries or, ``in_pairs``, a list with one for each row."""
+    data, stride, words, flip, queries, query, row_list, count, key_list = arguments
+    builder = emit.builder
 
     def prefetch(position: Any) -> None:
         with builder.if_then(builder.icmp_signed("<", position, count)):
@@ -163,20 +172,20 @@ def _emit_keys(emit: _Emitter, *arguments: Any) -> Any:
         prefetch(position)
     with emit.loop(I64(0), count) as position:
         prefetch(builder.add(position, I64(_PREFETCH_AHEAD)))
+        if in_pairs:
+            own = emit.code_row(queries, stride, query, position, count)
+        else:
+            own = emit.at(queries, builder.mul(query, stride))
         row = emit.code_row(data, stride, row_list, position, count)
-        row_term = emit.splat(emit.load(I32, row, words))
-        row_tail = builder.select(inside, emit.load(emit.vector, row, whole), zero)
-        total = emit.variable(step.add(zero, query_tail, row_tail, row_term))
-        with emit.loop(I64(0), whole, lanes) as word:
-            column = builder.xor(emit.load(emit.vector, query, word), flips)
-            emit.update(total, step.add, column, emit.load(emit.vector, row, word), row_term)
-        summed = builder.add(emit.splat(step.across(builder.load(total))), step.start(row_term))
-        key = builder.add(step.finish(summed, row_term, column_term), step.offset(column_term))
-        emit.store(builder.extract_element(key, I32(0)), key_list, position)
+        emit.store(_emit_key(emit, words, flip, own, row), key_list, position)
     return count
 
 
-_EMITTERS = {"tile": _emit_tile, "keys": _emit_keys}
+_EMITTERS: dict[str, Any] = {
+    "tile": _emit_tile,
+    "keys": _emit_keys,
+    "pair_keys": functools.partial(_emit_keys, in_pairs=True),
+}
 
 
 def emit_body(builder: Any, body: str, step: str, processor: str, arguments: list[Any]) -> Any:
@@ -210,17 +219,22 @@ def vector_routines(step: str, processor: Processor) -> dict[str, int]:
     """The fields of a CODES record that depend on the step and the processor."""
     name = processor.name
 
-    def tile(codes: Any, rows: int, begin: int, end: int, panel: int, limits: int, keys: int, masks: int) -> int:
-        arguments = (codes.data, codes.stride, codes.words, rows, begin, end, panel, limits, keys, masks)
-        return _body("tile", step, name, arguments)
+    def tile(codes: Any, rows: int, count: int, panel: int, limits: int, _: int, masks: int, keys: int) -> int:
+        return _body(
+            "tile", step, name, (codes.data, codes.stride, codes.words, rows, count, panel, limits, masks, keys)
+        )
 
-    def keys(codes: Any, queries: Any, query: int, rows: int, count: int, out: int) -> int:
-        start = queries.data + 4 * query * queries.stride
-        return _body("keys", step, name, (codes.data, codes.stride, codes.words, codes.flip, start, rows, count, out))
+    def key_list(body: str) -> int:
+        def keys(codes: Any, queries: Any, query: int, rows: int, count: int, out: int) -> int:
+            arguments = (codes.data, codes.stride, codes.words, codes.flip, queries.data, query, rows, count, out)
+            return _body(body, step, name, arguments)
+
+        return routine(keys, KEYS_SIGNATURE)
 
     return {
         "pack": routine(_pack, PACK_SIGNATURE),
         "tile": routine(tile, TILE_SIGNATURE),
-        "keys": routine(keys, KEYS_SIGNATURE),
+        "keys": key_list("keys"),
+        "pair_keys": key_list("pair_keys"),
         "flip": STEPS[step].flip(processor) * 0x01010101,
     }

@@ -16,7 +16,9 @@ from spanlink.runtime.arguments import real_number
 from spanlink.runtime.compile import Array, jitable, routine
 from spanlink.runtime.processors import available
 from spanlink.runtime.workers import Workers
-from spanlink.space.codes.coder import Coder, Codes, Demand
+from spanlink.space.codes.coder import Coder, Codes
+from spanlink.space.codes.floats import FloatCoder
+from spanlink.space.codes.steps import Unequal
 from spanlink.space.codes.tiles import LIMIT_SIGNATURE, vector_routines
 from spanlink.space.metrics.definition import Metric, Table
 from spanlink.space.metrics.ranks import rank_columns
@@ -46,12 +48,19 @@ def _share_of_differences(a: Row, b: Row) -> float:
 
 
 class RankCoder(Coder):
-    def __init__(self, space: Any, points: Array, demand: Demand, rng: np.random.Generator, is_share: bool) -> None:
+    def __init__(
+        self, space: Any, points: Array, pairs_per_row: float, rng: np.random.Generator, is_share: bool
+    ) -> None:
         self.words = -(-space.width // 4)
         self.fields = vector_routines("unequal", available()[0]) | {
             "limit": routine(_limit, LIMIT_SIGNATURE),
-            "parameters": (space.width if is_share else 1, space.width, 0, 0),
+            "factor": space.width if is_share else 1,
+            "features": space.width,
         }
+        finer = FloatCoder(space, 0, np.float32 if space.n_rows < 2**21 else np.float64, factor=self.fields["factor"])
+        self.pair_cost, self.distance_cost = Unequal.cost(self.words), finer.distance_cost
+        if space.data.itemsize > 1:  # whose ranks wrap around
+            self.finer = finer
 
     def encode(self, space: Any, points: Array, workers: Workers) -> Codes:
         table = self.blank(len(points))
@@ -66,7 +75,7 @@ class RankCoder(Coder):
 
 def _limit(codes: Any, threshold: float, slack: float) -> int:
     """The least count whose distance reaches the threshold, so that no tie passes."""
-    divisor, width = codes.parameters[0], codes.parameters[1]
+    divisor, width = codes.factor, codes.features
     count = int(min(threshold * divisor, width))
     return count + (count / divisor < threshold)
 

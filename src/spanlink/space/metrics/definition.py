@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from spanlink.runtime.compile import Array
+from spanlink.runtime.compile import Array, jitable
 from spanlink.runtime.workers import Workers
 from spanlink.space.codes.coder import Coder
 from spanlink.space.codes.quantiser import Quantiser, Radius
@@ -24,19 +24,25 @@ def numbers(X: Any, fitted: Any, workers: Workers) -> Table:
     return Table(data, data.shape[1])
 
 
+@jitable
+def unchanged(row: Row, out: Any) -> None:
+    for k in range(len(row)):
+        out[k] = row[k]
+
+
 @dataclass(frozen=True, eq=False)
 class Metric:
     """A true distance, and a coder whose codes bound it. Every algorithm reaches a metric through these two alone."""
 
     name: str
     distance: Callable[[Row, Row], float]  # a jitable function, or the user's own
-    coder: Callable[..., Coder] = Quantiser  # called with a space, its points, a Demand and a random generator
+    coder: Callable[..., Coder] = Quantiser
     radius: Radius = Radius()  # noqa: RUF009
     # From a float64 block of rows and its first row's number, to each row's facts. It refuses rows without a distance.
     describe: Callable[[Array, int], Array] | None = None
     facts: int = 0
-    # From a float64 block, which it may overwrite, and its facts, to the coordinates that the coder sees.
-    embed: Callable[[Array, Array], Array] = lambda block, facts: block
+    embed: Callable[[Row, Any], None] = unchanged  # a jitable function that writes the coordinates which coders see
+    axes: int | None = None  # how many coordinates that is, if not one for each column
     triangle: bool = True  # whether ``radius.of(distance)`` obeys the triangle inequality
     options: dict[str, Any] = field(default_factory=dict)  # that define it, as plain JSON values
     # From the user's data to a table. New rows come with the data that they are to be compared with; others with None.

@@ -1,6 +1,7 @@
 """The metrics that order pairs as the Euclidean distance of embedded rows does, and so share the Quantiser."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -77,6 +78,13 @@ def angular(a: Row, b: Row) -> float:
     return half_chord(total)
 
 
+@jitable
+def _unit_row(row: Row, out: Any) -> None:
+    scale, mean, length = row.facts[0], row.facts[1], row.facts[2]
+    for k in range(len(row)):
+        out[k] = (row[k] * scale - mean) / length
+
+
 def refuse_directionless(undefined: Array, first_row: int, name: str, degenerate: str) -> None:
     if undefined.any():
         message = f"{{rows}} of X is {degenerate}, so it has no {name} distance to any row; drop it"
@@ -94,14 +102,7 @@ def _angular_metric(name: str, centred: bool, degenerate: str) -> Metric:
             block -= means[:, None]
         return np.column_stack([scales, means, np.sqrt(np.einsum("ij,ij->i", block, block))])
 
-    def embed(block: Array, facts: Array) -> Array:
-        block *= facts[:, :1]
-        if centred:
-            block -= facts[:, 1:2]
-        block /= facts[:, 2:]
-        return block
-
-    return Metric(name, angular, radius=Radius(2.0, 1e-26, 0.5), describe=describe, facts=3, embed=embed)
+    return Metric(name, angular, radius=Radius(2.0, 1e-26, 0.5), describe=describe, facts=3, embed=_unit_row)
 
 
 @jitable
@@ -125,17 +126,18 @@ def _describe_places(block: Array, first_row: int) -> Array:
     return np.maximum(np.cos(block[:, :1]), 0)
 
 
-def _unit_vectors(block: Array, facts: Array) -> Array:
-    return np.column_stack([facts[:, 0] * np.cos(block[:, 1]), facts[:, 0] * np.sin(block[:, 1]), np.sin(block[:, 0])])
+@jitable
+def _on_sphere(row: Row, out: Any) -> None:
+    out[0], out[1], out[2] = row.facts[0] * math.cos(row[1]), row.facts[0] * math.sin(row[1]), math.sin(row[0])
 
 
 EUCLIDEAN = Metric("euclidean", euclidean)
 SQEUCLIDEAN = Metric(
-    "sqeuclidean", sqeuclidean, radius=Radius(power=0.5), fault='underflows to 0; scale X up, or use "euclidean"'
+    "sqeuclidean", sqeuclidean, radius=Radius(root=0.5), fault='underflows to 0; scale X up, or use "euclidean"'
 )
 COSINE = _angular_metric("cosine", centred=False, degenerate="all zeros")
 CORRELATION = _angular_metric("correlation", centred=True, degenerate="constant")
 # A chord is no longer than its arc; the pad covers the rounding of the unit vectors.
 HAVERSINE = Metric(
-    "haversine", haversine, radius=Radius(pad=1e-14), describe=_describe_places, facts=1, embed=_unit_vectors
+    "haversine", haversine, radius=Radius(pad=1e-14), describe=_describe_places, facts=1, embed=_on_sphere, axes=3
 )

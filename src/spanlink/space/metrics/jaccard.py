@@ -9,7 +9,9 @@ from spanlink.runtime.bits import bit_count
 from spanlink.runtime.compile import Array, jitable
 from spanlink.runtime.processors import available
 from spanlink.runtime.workers import Workers
-from spanlink.space.codes.coder import Coder, Codes, Demand, float_limit
+from spanlink.space.codes.coder import Coder, Codes, float_limit
+from spanlink.space.codes.costs import distance_cost
+from spanlink.space.codes.steps import Overlap
 from spanlink.space.codes.tiles import vector_routines
 from spanlink.space.metrics.definition import Metric, Table
 from spanlink.space.rows import Row, stored
@@ -26,9 +28,10 @@ def _jaccard(a: Row, b: Row) -> float:
 
 
 class BitCoder(Coder):
-    def __init__(self, space: Any, points: Array, demand: Demand, rng: np.random.Generator) -> None:
+    def __init__(self, space: Any, points: Array, pairs_per_row: float, rng: np.random.Generator) -> None:
         self.words = -(-space.data.shape[1] // 4)
-        self.fields = vector_routines("overlap", available()[0]) | float_limit(ties_at_one=True)
+        self.fields = vector_routines("overlap", available()[0]) | float_limit(is_share=True)
+        self.pair_cost, self.distance_cost = Overlap.cost(self.words), distance_cost(self.words)
 
     def encode(self, space: Any, points: Array, workers: Workers) -> Codes:
         table, size = self.blank(len(points)), space.data.shape[1]

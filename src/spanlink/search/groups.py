@@ -6,22 +6,19 @@ the choice does not depend on the scale. Any choice gives the same tree.
 
 import numpy as np
 
-from spanlink.methods.clumps import LEAST_CLUMP
-from spanlink.runtime.buckets import Buckets, ranges
 from spanlink.runtime.compile import Array, as_int64, kernel
-from spanlink.search.cells import means
-from spanlink.space.codes.coder import Codes
 from spanlink.space.codes.tiles import PANEL
 from spanlink.tree.dendrogram import LeafOrder
 
-# A group is verified as a job of its own, so the jobs' depth stays logarithmic if each is a share of the last.
-_LARGEST_SHARE = 0.8
+# The largest share of the rows in a group. One that may become a job of its own must leave the jobs' depth logarithmic.
+# Otherwise, a large group is of less use than the groups inside it.
+LARGE_SHARE, _SMALL_SHARE = 0.8, 1 / 8
 LEAST_GROUPED = 2048  # rows; fewer are scanned whole in about the time that grouping them takes
-_SAMPLE, _TINY = 256, 4
-_JUDGING_WORDS = 2**12  # of a tile, that take about as long as judging one row of each of two groups
+MOST_BLOCKS = 4096  # about; skipping keeps a table of all pairs of blocks
+_TINY = 4
 
 
-def find_groups(order: LeafOrder, clumps: list[tuple[int, int]], least: int = PANEL) -> Array:
+def find_groups(order: LeafOrder, clumps: list[tuple[int, int]], least: int, share: float) -> Array:
     """(groups, 2) starts and stops, ascending. Each clump is a group, or lies inside one."""
     gaps = np.append(np.minimum(order.gaps, np.finfo(float).max), np.inf)
     gaps[0] = np.inf
@@ -29,31 +26,34 @@ def find_groups(order: LeafOrder, clumps: list[tuple[int, int]], least: int = PA
         gaps[start + 1 : stop] = 0
     count = len(order.gaps)
     groups = np.empty((count // least + 1, 2), np.int64)
-    return groups[: _select(gaps, least, np.empty(count, np.int32), np.empty((count, 2), np.float32), groups)]
+    return groups[
+        : _select(gaps, least, share * count, np.empty(count, np.int32), np.empty((count, 2), np.float32), groups)
+    ]
 
 
-def groups_to_skip(codes: Codes, order: LeafOrder, clumps: list[tuple[int, int]]) -> Array:
-    """Those so large that judging a pair of them costs less than scanning it. Short codes are cheap to scan."""
-    return find_groups(order, clumps, min(max(PANEL, _JUDGING_WORDS // codes.coder.words), LEAST_CLUMP // 2))
+def groups_to_skip(order: LeafOrder, clumps: list[tuple[int, int]], share: float = _SMALL_SHARE) -> Array:
+    """Those that fill a panel, and are not too many."""
+    count = len(order.gaps)
+    if count < LEAST_GROUPED and not clumps:
+        return np.empty((0, 2), np.int64)
+    groups = find_groups(order, clumps, PANEL, share)
+    sizes = groups[:, 1] - groups[:, 0]
+    return groups[(sizes >= count // MOST_BLOCKS) | np.isin(groups[:, 0], [start for start, _ in clumps])]
 
 
 def groups_to_link(order: LeafOrder) -> Array:
     """Where most rows lie in separate groups, tiny ones count too: the way between large ones may lead over them."""
-    groups = find_groups(order, [])
+    groups = find_groups(order, [], PANEL, LARGE_SHARE)
     sizes = groups[:, 1] - groups[:, 0]
-    return find_groups(order, [], _TINY) if 2 * (sizes.sum() - sizes.max(initial=0)) > len(order.gaps) else groups
-
-
-def group_centres(codes: Codes, members: Array, groups: Array) -> Array:
-    """The mean linear code of an even sample of each group's members."""
-    sizes = groups[:, 1] - groups[:, 0]
-    taken = np.minimum(sizes, _SAMPLE)
-    positions = np.repeat(groups[:, 0], taken) + np.repeat(sizes // taken, taken) * ranges(0 * taken, taken)
-    return means(codes, Buckets(members[positions], np.append(0, np.cumsum(taken))))
+    return (
+        find_groups(order, [], _TINY, LARGE_SHARE)
+        if 2 * (sizes.sum() - sizes.max(initial=0)) > len(order.gaps)
+        else groups
+    )
 
 
 @kernel
-def _select(gaps: Array, least: int, starts: Array, scores: Array, groups: Array) -> int:
+def _select(gaps: Array, least: int, most: float, starts: Array, scores: Array, groups: Array) -> int:
     """Builds the dendrogram on a stack. A cluster's scores are its own, and the best sum of those below it."""
     count, depth, chosen = len(gaps) - 1, 0, 0
     for stop in range(1, count + 1):
@@ -66,7 +66,7 @@ def _select(gaps: Array, least: int, starts: Array, scores: Array, groups: Array
             elif middle - start >= least:
                 own, below = scores[depth, 0], scores[depth, 1]
             size, height, parent = stop - start, gaps[middle], min(gaps[start], gaps[stop])
-            if least <= size < count and height < parent and (size <= _LARGEST_SHARE * count or height == 0):
+            if least <= size < count and height < parent and (size <= most or height == 0):
                 own += size * (1 - height / parent)
                 if own >= below:
                     while chosen and groups[chosen - 1, 0] >= start:

@@ -1,0 +1,120 @@
+"""Core distances: each point's distance to its ``min_samples``-th nearest row, counting its own rows.
+
+Any neighbours of a point bound its core distance from above, and the search for the nearest makes the bound exact. Only
+that one number is kept for each point, with a few neighbours that give the tree a good start.
+"""
+
+import numpy as np
+
+from spanlink.methods.run import Run
+from spanlink.runtime.compile import Array
+from spanlink.runtime.workers import spans
+from spanlink.search.groups import groups_to_skip
+from spanlink.search.ladder import Ladder
+from spanlink.search.nearest import NearestSearch, Neighbours
+from spanlink.space.codes.coder import Codes
+from spanlink.tree.dendrogram import LeafOrder
+from spanlink.tree.fold import Edges
+
+_KEPT, _OFFERED = 12, 4  # neighbours of a point, and those of them whose edges are folded in
+MOST_LISTED = 256  # neighbours that a rough search lists. For more, the exact search costs less.
+_MEASURED = 2**15  # neighbours in a unit of work
+
+
+def core_distances(lengths: Array, counts: Array, min_samples: int) -> Array:
+    """From the distances and row counts of (queries, neighbours) points in any order, among them the query itself."""
+    if lengths.shape[1] >= min_samples and counts.max(initial=1) == 1:
+        return np.partition(lengths, min_samples - 1, axis=1)[:, min_samples - 1]
+    order = np.argsort(lengths, axis=1)
+    is_enough = np.cumsum(np.take_along_axis(counts, order, axis=1), axis=1) >= min_samples
+    return np.where(is_enough, np.take_along_axis(lengths, order, axis=1), np.inf).min(axis=1)
+
+
+def lowest_heights(tree: Edges, size: int) -> Array:
+    """Of each point's edges under mutual reachability. None is below the point's core distance."""
+    heights = np.full(size, np.inf)
+    np.minimum.at(heights, tree.ends.ravel(), np.repeat(tree.weights, 2))
+    return heights
+
+
+class Cores:
+    """Upper ``bounds`` on the core distances of a run's points."""
+
+    def __init__(self, run: Run, bounds: Array | None = None) -> None:
+        self._run, self._counts, size = run, run.space.counts, len(run.space)
+        self.needed = min(run.min_samples, size) - 1  # other points, at most
+        self.bounds = np.full(size, np.inf) if bounds is None else bounds
+        self.bounds[self._counts >= run.min_samples] = 0
+        shape = (size, min(_KEPT, self.needed + 2))
+        self._points, self._lengths = np.full(shape, -1, np.int32), np.empty(shape)
+
+    def learn(self, points: Array, neighbours: Array, linked: int) -> Edges:
+        """Measure (points, neighbours) other points, or -1 for none. Returns the edges to the first ``linked``."""
+        space, lengths = self._run.space, np.zeros((len(points), 1 + neighbours.shape[1]))
+        listed = np.column_stack([points, neighbours])
+
+        def measure(part: slice) -> None:
+            own, others = np.broadcast_arrays(listed[part, :1], listed[part, 1:])
+            found = space.measure(np.column_stack([own.ravel(), np.where(others < 0, own, others).ravel()]))
+            lengths[part, 1:] = np.where(others < 0, np.inf, found.reshape(own.shape))
+            self.take(Neighbours(points[part], lengths[part], listed[part]))
+
+        self._run.workers.each_block(measure, len(points), 1 + _MEASURED // (8 * listed.shape[1]))
+        space.check()
+        return edges_to(points, listed[:, 1 : 1 + linked], lengths[:, 1 : 1 + linked])
+
+    def make_exact(self, ladder: Ladder, order: LeafOrder, is_wanted: Array, guesses: bool) -> None:
+        """For the wanted points, unless above the ceiling. ``order`` is a leaf order of all the ladder's code rows."""
+        run, points = self._run, ladder.wide.points[order.leaves]
+        bounds = np.where(is_wanted & (self.bounds > 0), np.minimum(self.bounds, run.ceiling), -1)[points]
+        if bounds.max() >= 0:
+            search = NearestSearch(ladder, order.leaves, ladder, self.needed + 1, run.workers)
+            search.of_members(bounds, groups_to_skip(order, []), None, guesses, self.take)
+            run.counters.update(search.counters)
+            run.space.check()
+
+    def reweigh(self) -> None:
+        """Give the run a forest under these bounds, from its present edges and the kept neighbours."""
+        run, edges = self._run, self._run.forest.edges
+        run.restart(self.bounds)
+        run.forest.add(edges)
+
+        def lightest(part: slice) -> Edges:
+            """A point's nearest neighbours may have high core distances, so its edges are chosen anew."""
+            points, lengths = self._points[part], self._lengths[part]
+            weights = np.where(points < 0, np.inf, np.maximum(lengths, self.bounds[points]))
+            return edges_to(np.r_[part], *least(_OFFERED, weights, points, lengths))
+
+        for edges in run.workers.map(lightest, spans(len(self.bounds), _MEASURED // _KEPT)):
+            run.forest.add(edges)
+
+    def take(self, found: Neighbours) -> None:
+        """Learn from measured neighbours, on any thread."""
+        cores = core_distances(found.lengths, self._counts[found.points], self._run.min_samples)
+        is_better = cores <= self.bounds[found.queries]
+        queries, lengths, points = found.queries[is_better], found.lengths[is_better], found.points[is_better]
+        others = np.where(points == queries[:, None], -1, points)
+        points, lengths = least(self._points.shape[1], np.where(others < 0, np.inf, lengths), others, lengths)
+        self.bounds[queries], width = cores[is_better], points.shape[1]
+        self._points[queries, :width], self._lengths[queries, :width] = points, lengths
+
+
+def use_exact_cores(run: Run, codes: Codes) -> None:
+    """Give a run that has no draft a forest under the exact core distances."""
+    cores, order = Cores(run), LeafOrder(np.arange(len(codes), dtype=np.int32), np.full(len(codes), np.inf))
+    cores.make_exact(Ladder(run.space, codes), order, np.ones(len(codes), bool), guesses=True)
+    cores.reweigh()
+
+
+def least(count: int, keys: Array, *tables: Array) -> list[Array]:
+    """The entries of each table at the places of each row's least keys."""
+    if keys.shape[1] <= count:
+        return list(tables)
+    places = np.argpartition(keys, count - 1, axis=1)[:, :count]
+    return [np.take_along_axis(table, places, axis=1) for table in tables]
+
+
+def edges_to(points: Array, neighbours: Array, lengths: Array) -> Edges:
+    """From each point to its listed neighbours, where -1 stands for none."""
+    rows, slots = np.nonzero(neighbours >= 0)
+    return Edges(np.column_stack([points[rows], neighbours[rows, slots]]).astype(np.int32), lengths[rows, slots])

@@ -1,0 +1,58 @@
+"""Exact nearest neighbours."""
+
+from typing import Any
+
+from spanlink.runtime.arguments import whole_number
+from spanlink.runtime.capacity import require_memory
+from spanlink.runtime.compile import Array
+from spanlink.runtime.workers import Workers
+from spanlink.search.index import ExactIndex
+from spanlink.space.graph import GraphSpace
+from spanlink.space.inputs import open_space, split_options
+
+_NEIGHBOUR_BYTES = 12 + 16  # in the search's lists, and in the result
+
+
+def nearest(
+    X: Any,
+    queries: Any = None,
+    k: int = 1,
+    metric: Any = "euclidean",
+    *,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    **metric_options: Any,
+) -> tuple[Array, Array]:
+    """Find the ``k`` rows of ``X`` that are nearest to each query, exactly.
+
+    Parameters
+    ----------
+    X, metric, n_jobs, progress, **metric_options
+        As in ``fit``.
+    queries : (rows, columns) array, data frame or sparse matrix, optional
+        Without it, each row of ``X`` is a query for the other rows.
+    k : int
+        How many rows to find for each query.
+
+    Returns
+    -------
+    distances : (queries, k) float64
+        Ascending.
+    rows : (queries, k) int64
+        Row numbers in ``X``. Of rows that are equally near, the first comes first.
+    """
+    k = whole_number("k", k, 1)
+    if unknown := split_options(metric_options)[1]:
+        raise ValueError(f"nearest has no option {next(iter(unknown))!r}")
+    with Workers(n_jobs, progress) as workers:
+        space = open_space(X, metric, metric_options, workers)
+        if space.is_remote:
+            raise ValueError("nearest does not run on Dask; pass X.compute()")
+        if isinstance(space, GraphSpace):
+            raise ValueError("nearest needs a distance for every pair, which a sparse precomputed graph does not hold")
+        if k > (most := space.n_rows - (queries is None)):
+            raise ValueError(f"k is {k}, but X has only {most:,} {'other rows' if queries is None else 'rows'}")
+        asking = None if queries is None else space.adopt(queries, workers)
+        count = (asking or space).n_rows
+        require_memory(count * k * _NEIGHBOUR_BYTES, f"k={k} for {count:,} rows", "lower k")
+        return ExactIndex(space, workers).search(asking, k, workers)

@@ -1,0 +1,73 @@
+"""Blocks: sets of code rows that lie close together, cut from larger sets by halving along their widest direction."""
+
+import numpy as np
+
+from spanlink.runtime.buckets import Buckets
+from spanlink.runtime.compile import Array, kernel, vectorised
+from spanlink.runtime.workers import Workers
+from spanlink.space.codes.coder import Codes
+from spanlink.space.codes.tiles import PANEL
+
+_SAMPLE, _ITERATIONS = 64, 3  # rows and rounds of the power method, which only has to find a direction that is wide
+
+
+def cut_into_blocks(codes: Codes, members: Array, sets: Buckets, largest: int, workers: Workers) -> Buckets:
+    """Blocks of at most ``largest`` ascending items, each within one set. ``members`` gives an item's code row."""
+    items, code_bytes = sets.items.copy(), codes.table.view(np.int8)
+
+    def cut(bounds: tuple[int, int]) -> list[int]:
+        starts, waiting, scratch = [], [bounds], np.empty((3, 4 * codes.coder.words), np.float32)
+        while waiting:
+            start, stop = waiting.pop()
+            if stop - start <= largest:
+                items[start:stop].sort()
+                starts.append(start)
+                continue
+            entries, middle = np.empty(stop - start, np.int64), -(-(stop - start) // (2 * PANEL)) * PANEL
+            _place(code_bytes, members, items[start:stop], scratch, entries)
+            entries.partition(middle)
+            items[start:stop] = entries.astype(np.int32)
+            waiting += [(start, start + middle), (start + middle, stop)]
+        return starts
+
+    large = np.flatnonzero(sets.sizes > largest)
+    cuts = workers.map(cut, zip(sets.starts[large].tolist(), sets.starts[large + 1].tolist(), strict=True))
+    return Buckets(items, np.unique(np.concatenate([sets.starts, *cuts])))
+
+
+@vectorised
+def _along(row: Array, direction: Array) -> float:
+    total = np.float32(0)
+    for axis in range(len(direction)):
+        total += np.float32(row[axis]) * direction[axis]
+    return float(total)
+
+
+@vectorised
+def _add(row: Array, weight: float, total: Array) -> None:
+    for axis in range(len(total)):
+        total[axis] += np.float32(row[axis]) * np.float32(weight)
+
+
+@kernel
+def _place(code_bytes: Array, members: Array, items: Array, scratch: Array, entries: Array) -> None:
+    """Each entry becomes an item's place along a wide direction, in its upper half, and the item in its lower."""
+    mean, direction, total = scratch[0], scratch[1], scratch[2]
+    step, width = len(items) // _SAMPLE, len(mean)
+    for axis in range(width):
+        mean[axis], total[axis] = 0, code_bytes[members[items[0]], axis]
+    for sample in range(_SAMPLE):
+        _add(code_bytes[members[items[sample * step]]], 1 / _SAMPLE, mean)
+        _add(code_bytes[members[items[sample * step]]], -1 / _SAMPLE, total)
+    for iteration in range(_ITERATIONS + 1):
+        length = np.float32(1e-9)
+        for axis in range(width):
+            length += total[axis] * total[axis]
+        for axis in range(width):
+            direction[axis], total[axis] = total[axis] / np.sqrt(length), 0
+        centre = _along(mean, direction)
+        for sample in range(_SAMPLE if iteration < _ITERATIONS else 0):
+            row = code_bytes[members[items[sample * step]]]
+            _add(row, _along(row, direction) - centre, total)
+    for slot in range(len(items)):
+        entries[slot] = (np.int64(256 * _along(code_bytes[members[items[slot]]], direction)) << 32) + items[slot]

@@ -1,0 +1,139 @@
+"""The plan of a search in a leaf order: its units of columns, and the rows that each of them has to meet.
+
+Each group of the order is one set, and the other rows fall into bands of neighbouring positions, whose thresholds are
+alike. Sets are cut into blocks, and a block's columns skip the rows that are too far from all of them. If a trial shows
+that few rows would be skipped, units are plain runs of columns.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from spanlink.runtime.buckets import buckets, ranges
+from spanlink.runtime.compile import Array
+from spanlink.runtime.workers import Workers, spans
+from spanlink.search.blocks import cut_into_blocks
+from spanlink.search.groups import LEAST_GROUPED, MOST_BLOCKS
+from spanlink.search.skipping import Skipper
+from spanlink.space.codes.coder import Codes
+from spanlink.space.codes.tiles import PANEL
+
+ANY = -1  # the side of a row that meets every other
+_MOST_COLUMNS = 2048  # of a unit: enough to repay fetching each row
+_UNITS = 128  # so many keep 64 threads busy
+_LEAST_PAIRS = 2**21  # of a unit: enough to repay setting it up
+_LEAST_BLOCK, _BLOCK = 4 * PANEL, 16 * PANEL  # the largest size of a block in a small search, and in a large one
+_BANDS = 8  # a band's own pairs are skipped less well, and a search that stops in a band has to repeat it
+_PAIRS_PER_MARGIN = 16  # below this, skipping cannot repay finding the margins
+_TRIALS, _WORTH_SKIPPING = 12, 0.7  # units that are tried; the share of their pairs that may be left
+
+
+class Unit(NamedTuple):
+    columns: Array  # ascending positions, all of one side
+    block: int  # or -1
+
+
+class Pairs(NamedTuple):
+    """Which pairs of positions a search is about."""
+
+    ends: Array  # a column meets the rows before its end, so 0 leaves it out
+    sides: Array | None  # two rows of the same side, 0 or 1, do not meet
+    # From some columns, and the first position of each of some blocks, to a bound on each block's thresholds.
+    thresholds: Callable[[Array, Array], Array]
+
+
+def unit_width(columns: int, rows: int) -> int:
+    least = min(_LEAST_PAIRS // max(rows, 1), 16 * _MOST_COLUMNS)
+    return -(-max(min(columns // _UNITS, _MOST_COLUMNS), least, 1) // PANEL) * PANEL
+
+
+class Plan:
+    """``members`` gives the code row at each position. The units come from the end of the order first.
+
+    ``compared`` is an estimate of the pairs that are not skipped.
+    """
+
+    def __init__(self, codes: Codes, members: Array, groups: Array, pairs: Pairs, workers: Workers) -> None:
+        self._pairs, count = pairs._replace(ends=pairs.ends.astype(np.int32)), len(members)
+        self._sides = np.full(count, ANY, np.int8) if pairs.sides is None else pairs.sides
+        kinds = 2 * (self._sides - ANY) + (pairs.ends > 0)
+        self._rows = {
+            side: np.flatnonzero(self._meets(side, self._sides)).astype(np.int32) for side in np.unique(self._sides)
+        }
+        self.units = sorted(self._runs(kinds), key=lambda unit: -unit.columns[-1])
+        self.compared: float = sum(map(self.pairs, self.units))
+        largest = max(min(max(count // 64, _LEAST_BLOCK), _BLOCK), 2 * count // MOST_BLOCKS)
+        if codes.coder.linear and count >= LEAST_GROUPED and self.compared > _PAIRS_PER_MARGIN * count**2 // largest:
+            self._try_blocks(codes, members, _sets(groups, kinds, largest), largest, workers)
+
+    def pairs(self, unit: Unit) -> int:
+        """How many it stands for, skipped or not."""
+        rows = self._rows[self._sides[unit.columns[0]]] if len(unit.columns) else unit.columns
+        return int(np.searchsorted(rows, self._pairs.ends[unit.columns]).sum())
+
+    def skipped(self, unit: Unit, rows: Array) -> int:
+        """How many of those it skips, given its rows."""
+        if unit.block < 0:
+            return 0
+        return self.pairs(unit) - int(np.searchsorted(rows[::-1], self._pairs.ends[unit.columns]).sum())
+
+    def rows(self, unit: Unit) -> Array:
+        """The positions that a unit has to meet, descending. Any thread may ask."""
+        side, end = self._sides[unit.columns[0]], self._pairs.ends[unit.columns].max()
+        rows = self._rows[side]
+        if unit.block >= 0:
+            is_met = self._meets(side, self._sides[self._firsts]) & (self._firsts < end)
+            rows = self._skipper.near(
+                unit.block, np.where(is_met, self._pairs.thresholds(unit.columns, self._firsts), 0)
+            )
+            rows.sort()
+        return rows[: np.searchsorted(rows, end)][::-1].copy()
+
+    @staticmethod
+    def _meets(side: int, others: Array) -> Array:
+        return (others != side) | (side == ANY)
+
+    def _runs(self, kinds: Array) -> list[Unit]:
+        units = []
+        for side, rows in self._rows.items():
+            columns = np.flatnonzero(kinds == 2 * (side - ANY) + 1).astype(np.int32)[::-1]
+            width = unit_width(len(columns), len(rows))
+            units += [Unit(columns[part][::-1].copy(), -1) for part in spans(len(columns), width)]
+        return units
+
+    def _try_blocks(self, codes: Codes, members: Array, labels: Array, largest: int, workers: Workers) -> None:
+        blocks = cut_into_blocks(codes, members, buckets(labels, labels.max() + 1), largest, workers)
+        self._skipper, self._firsts = Skipper(codes, members, blocks, workers), blocks.items[blocks.starts[:-1]]
+        units = [
+            Unit(blocks.items[blocks.starts[block] : blocks.starts[block + 1]], block)
+            for block in np.flatnonzero(self._pairs.ends[self._firsts]).tolist()
+        ]
+        units.sort(key=lambda unit: -unit.columns[-1])
+
+        def left(unit: Unit) -> int:
+            """A panel takes as long as its last column needs, however few columns it has."""
+            ends = np.sort(self._pairs.ends[unit.columns])[::-1][::PANEL]
+            return PANEL * int(np.searchsorted(self.rows(unit)[::-1], ends).sum())
+
+        sizes = np.cumsum([len(unit.columns) for unit in units])
+        trials = [units[place] for place in np.searchsorted(sizes, (np.arange(_TRIALS) + 0.5) * sizes[-1] / _TRIALS)]
+        weights = 1 / np.array([len(unit.columns) for unit in trials])
+        share = weights @ list(workers.map(left, trials)) / max(weights @ list(map(self.pairs, trials)), 1)
+        if share < _WORTH_SKIPPING:
+            self.units, self.compared = units, share * self.compared
+
+
+def _sets(groups: Array, kinds: Array, largest: int) -> Array:
+    """A label for each position. Rows of different kinds, and those of different groups, are in different sets."""
+    count, sizes = len(kinds), groups[:, 1] - groups[:, 0]
+    # Bands narrow towards the end of the order, where thresholds rise fastest and a search is most likely to stop.
+    width = max(-(-count // _BANDS), _BANDS * largest)
+    narrow = (count // _BANDS) >> np.arange(1, max(count // (_BANDS * largest), 1).bit_length())
+    bounds = np.sort(count - np.concatenate([narrow, np.arange(width, count, width)]))
+    bands = np.repeat(np.arange(len(bounds) + 1), np.diff(bounds, prepend=0, append=count))
+    labels = bands.copy()
+    labels[ranges(groups[:, 0], sizes)] = np.repeat(len(bounds) + 1 + np.arange(len(groups)), sizes)
+    labels, bands = (own * (kinds.max() + 1).item() + kinds for own in (labels, bands))
+    # The few rows of one kind in a group would leave their panel nearly empty.
+    return np.where(np.bincount(labels)[labels] >= PANEL // 2, labels, bands)

@@ -1,0 +1,141 @@
+"""The vector code of the float tiles, written once for both precisions.
+
+A panel holds its 64 columns on their side, ``[axis][column]``. LLVM splits wide vectors to suit the processor.
+"""
+
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from spanlink.runtime.memory import intrinsic
+from spanlink.runtime.processors import I32, I64, PROCESSORS, call_llvm, constant, splat
+from spanlink.space.codes.tiles import PANEL, TILE_ROWS
+
+# What a term costs, in instructions.
+TERMS = {"square": 2, "absolute": 3, "greatest": 3, "unequal": 3, "power": 28}
+
+
+class _Floats:
+    """Arithmetic on vectors of one precision."""
+
+    def __init__(self, builder: Any, bits: int, lanes: int) -> None:
+        self.builder, self.bits = builder, bits
+        self.item = ir.FloatType() if bits == 32 else ir.DoubleType()
+        self.vector, self.integers = ir.VectorType(self.item, lanes), ir.VectorType(ir.IntType(bits), lanes)
+
+    def at(self, kind: Any, base: Any, index: Any) -> Any:
+        """The place of a value of some kind, ``index`` floats past an address."""
+        start = self.builder.inttoptr(base, self.item.as_pointer())
+        return self.builder.bitcast(self.builder.gep(start, [index]), kind.as_pointer())
+
+    def load(self, base: Any, index: Any) -> Any:
+        return self.builder.load(self.at(self.vector, base, index), align=4)
+
+    def spread(self, base: Any, index: Any) -> Any:
+        return splat(self.builder, self.builder.load(self.at(self.item, base, index)), self.vector.count)
+
+    def store(self, value: Any, base: Any, index: Any) -> None:
+        self.builder.store(value, self.at(self.vector, base, index), align=4)
+
+    def call(self, name: str, *operands: Any) -> Any:
+        return call_llvm(self.builder, f"llvm.{name}.v{self.vector.count}f{self.bits}", self.vector, *operands)
+
+    def number(self, value: float) -> Any:
+        return constant(self.vector, value)
+
+    def larger(self, first: Any, second: Any) -> Any:
+        return self.builder.select(self.builder.fcmp_ordered(">", first, second), first, second)
+
+    def polynomial(self, coefficients: list[float], x: Any) -> Any:
+        total = self.number(coefficients[-1])
+        for coefficient in coefficients[-2::-1]:
+            total = self.call("fmuladd", total, x, self.number(coefficient))
+        return total
+
+    def power(self, x: Any, p: Any) -> Any:
+        """``x ** p`` as 2 ** (p * log2(x)), by series that reach the floats' precision. It saturates near their top."""
+        builder, is_single = self.builder, self.bits == 32
+        fraction, bias = (23, 127) if is_single else (52, 1023)
+        shift, one = constant(self.integers, fraction), self.number(1)
+        # With x = m * 2**e and m between the roots of 1/2 and 2, ln(m) = 2 atanh(s) for a small s.
+        bits, lowest = builder.bitcast(x, self.integers), builder.bitcast(self.number(0.5**0.5), self.integers)
+        exponent = builder.ashr(builder.sub(bits, lowest), shift)
+        m = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), self.vector)
+        s = builder.fdiv(builder.fsub(m, one), builder.fadd(m, one))
+        series = [2 / math.log(2) / (2 * term + 1) for term in range(4 if is_single else 9)]
+        whole = builder.sitofp(exponent, self.vector)
+        y = builder.fmul(p, self.call("fmuladd", s, self.polynomial(series, builder.fmul(s, s)), whole))
+        y = self.call("minnum", self.larger(y, self.number(2 - bias)), self.number(bias - 1))
+        rounded = self.call("rint", y)
+        series = [math.log(2) ** term / math.factorial(term) for term in range(7 if is_single else 13)]
+        result = builder.bitcast(self.polynomial(series, builder.fsub(y, rounded)), self.integers)
+        result = builder.add(result, builder.shl(builder.fptosi(rounded, self.integers), shift))
+        # Zero has no logarithm, and the exponent of a subnormal number is read too high.
+        is_normal = builder.fcmp_ordered(">", x, self.number(2.0 ** (1 - bias)))
+        return builder.select(is_normal, builder.bitcast(result, self.vector), self.number(0))
+
+    def add_term(self, term: str, total: Any, column: Any, row: Any, p: Any) -> Any:
+        builder, difference = self.builder, self.builder.fsub(column, row)
+        if term == "square":
+            return self.call("fmuladd", difference, difference, total)
+        if term == "unequal":  # of ranks, of which 0 is missing
+            counts = builder.fcmp_ordered("!=", builder.fmul(builder.fmul(difference, column), row), self.number(0))
+            return builder.select(counts, builder.fadd(total, self.number(1)), total)
+        size = self.call("fabs", difference)
+        if term == "greatest":
+            return self.larger(size, total)
+        return builder.fadd(total, size if term == "absolute" else self.power(size, p))
+
+
+def emit_dense(builder: Any, term: str, bits: int, processor: str, arguments: list[Any], p: Any) -> None:
+    """Store the values ``[row][column]`` of TILE_ROWS rows, which lie one after another, against a panel."""
+    rows, width, panel, values = arguments
+    lanes, vectors = PROCESSORS[processor].lanes * 32 // bits, 1 if term == "power" else PROCESSORS[processor].vectors
+    floats = _Floats(builder, bits, lanes)
+    p = splat(builder, builder.fptrunc(p, floats.item) if bits == 32 else p, lanes)
+    with cgutils.for_range_slice(builder, I64(0), I64(PANEL), I64(lanes * vectors)) as (strip, _):
+        columns = [builder.add(strip, I64(lanes * vector)) for vector in range(vectors)]
+        totals = [[cgutils.alloca_once_value(builder, floats.number(0)) for _ in columns] for _ in range(TILE_ROWS)]
+        with cgutils.for_range(builder, width) as axis:
+            loaded = [floats.load(panel, builder.add(builder.mul(axis.index, I64(PANEL)), c)) for c in columns]
+            for row, row_totals in enumerate(totals):
+                value = floats.spread(rows, builder.add(builder.mul(width, I64(row)), axis.index))
+                for total, column in zip(row_totals, loaded, strict=True):
+                    builder.store(floats.add_term(term, builder.load(total), column, value, p), total)
+        for row, row_totals in enumerate(totals):
+            for total, column in zip(row_totals, columns, strict=True):
+                floats.store(builder.load(total), values, builder.add(I64(row * PANEL), column))
+
+
+def emit_sparse(builder: Any, bits: int, arguments: list[Any]) -> None:
+    """Store the products of one sparse row with a panel's columns. sparse.py describes the entries and the slots."""
+    entries, count, slots, panel, products = arguments
+    floats = _Floats(builder, bits, PANEL)
+    total = cgutils.alloca_once_value(builder, floats.number(0))
+    with cgutils.for_range(builder, count) as entry:
+        place = builder.add(entry.index, entry.index)
+        feature = builder.zext(builder.load(floats.at(I32, entries, place)), I64)
+        slot = builder.load(builder.gep(builder.inttoptr(slots, I32.as_pointer()), [feature]))
+        column = floats.load(panel, builder.mul(builder.zext(slot, I64), I64(PANEL)))
+        value = floats.spread(entries, builder.add(place, I64(1)))
+        builder.store(floats.call("fmuladd", value, column, builder.load(total)), total)
+    floats.store(builder.load(total), products, I64(0))
+
+
+@intrinsic(prefer_literal=True)
+def dense_values(typing: Any, term: Any, dtype: Any, processor: Any, arguments: Any, p: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        words, bits = cgutils.unpack_tuple(builder, values[3]), dtype.instance_type.bitwidth
+        emit_dense(builder, term.literal_value, bits, processor.literal_value, words, values[4])
+
+    return types.void(term, dtype, processor, types.UniTuple(types.int64, 4), types.float64), emit
+
+
+@intrinsic
+def sparse_products(typing: Any, dtype: Any, arguments: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        emit_sparse(builder, dtype.instance_type.bitwidth, cgutils.unpack_tuple(builder, values[1]))
+
+    return types.void(dtype, types.UniTuple(types.int64, 5)), emit

@@ -1,0 +1,126 @@
+"""The float tiles of dense rows, which sum the differences of coordinates directly.
+
+Nothing cancels in such a sum, and it has no scale to fit, so it bounds the cost of any data that bytes cannot resolve.
+Float32 is tried first. Float64 takes the pairs that are within float32's rounding of their thresholds, such as ties.
+
+A panel holds, one after another: each column's float64 error; room for one row in float64; room for a tile's rows; and
+the columns on their side.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from spanlink.runtime.compile import Array, jitable, routine, vectorised
+from spanlink.runtime.memory import CACHE_LINE, address, pointer, stack
+from spanlink.runtime.processors import available
+from spanlink.space.codes.coder import Coder
+from spanlink.space.codes.costs import distance_cost, pair_cost
+from spanlink.space.codes.float_tile import TERMS, dense_values
+from spanlink.space.codes.measured import TIE, MeasuredCoder, code_row, judge, precision, set_cutoffs, value_fields
+from spanlink.space.codes.tiles import PACK_SIGNATURE, PANEL, TILE_ROWS, TILE_SIGNATURE
+from spanlink.space.rows import embed, prefetch_point, rows_at
+
+_TILE_VALUES = TILE_ROWS * PANEL
+_POWER_ROUNDING = 256  # times p: a logarithm of up to 127 is rounded, and then so is its product with p
+_POWER_COST = 40  # of one ``pow`` in a true distance
+
+
+def float_coders(space: Any, p: float) -> Coder:
+    """For the p-norm of the differences of embedded rows."""
+    finest = FloatCoder(space, p, np.float64)
+    # Under p = 1 there is no triangle inequality, which the allowance for rounding the rows rests on.
+    return finest if p < 1 else FloatCoder(space, p, np.float32, finest)
+
+
+class FloatCoder(MeasuredCoder):
+    """With p = 0, it counts the ranks that differ, which is ``factor`` times the distance."""
+
+    def __init__(self, space: Any, p: float, dtype: type, finer: Coder | None = None, factor: float = 1) -> None:
+        self._term = {0: "unequal", 1: "absolute", 2: "square", math.inf: "greatest"}.get(p, "power")
+        self._width, self._p, self._dtype, self._radius = (
+            space.axes,
+            p,
+            dtype,
+            space.metric.radius if p else (factor, 0, 1),
+        )
+        self.stage, self.finer = np.dtype(dtype).name, finer
+        self.pair_cost = pair_cost((TERMS[self._term] * space.axes + 16) * np.dtype(dtype).itemsize / 4)
+        self.distance_cost = distance_cost(space.width * (_POWER_COST if self._term == "power" else 1))
+
+    @functools.cached_property
+    def fields(self) -> dict[str, Any]:  # type: ignore[override]
+        factor, pad, root = self._radius
+        power = 1 if self._p in (0, math.inf) else self._p
+        rounding = self._width + (_POWER_ROUNDING * power if self._term == "power" else 0)
+        # A row within the threshold of a column is no longer than the two together, and is rounded as coarsely.
+        exactness = precision(self._dtype, rounding + 4 * power) if self._p else {"excess": 1 - TIE}
+        # Ranks are small integers, which lose nothing in rounding.
+        rounds = 2.0**-23 if self._dtype is np.float32 and self._p else 0.0
+        parameters = {"factor": factor, "pad": pad, "root": root, "power": power, "scale": rounds} | exactness
+        return value_fields(
+            *_routines(self._term, self._dtype, available()[0].name), features=self._width, **parameters
+        )
+
+    def panel_words(self, table: Array) -> int:
+        return (8 * PANEL + _room(self._width) * (8 + np.dtype(self._dtype).itemsize * (TILE_ROWS + PANEL))) // 4
+
+
+@jitable
+def _room(width: int) -> int:
+    """So many values of either precision fill whole cache lines."""
+    return -(-4 * width // CACHE_LINE) * CACHE_LINE // 4
+
+
+@jitable
+def _sections(codes: Any, panel: int, size: int) -> tuple[int, int, int]:
+    """The addresses of the room for one row, the room for a tile's rows, and the columns."""
+    one, room = panel + 8 * PANEL, _room(codes.features)
+    return one, one + 8 * room, one + (8 + size * TILE_ROWS) * room
+
+
+@vectorised
+def _error(codes: Any, row: Any) -> float:
+    """Bounds how far rounding to float32 moves this column and a row of its length, together, in the metric's norm."""
+    total = squares = 0.0
+    for axis in range(codes.features):
+        total, squares = total + abs(row[axis]), squares + row[axis] * row[axis]
+    # Near the top of float32's range, a row within the threshold could overflow.
+    return math.inf if total > 2.0**100 else codes.scale * (math.sqrt(squares) if codes.power >= 2 else total)
+
+
+@functools.cache
+def _routines(term: str, dtype: Any, processor: str) -> tuple[int, int]:
+    size = np.dtype(dtype).itemsize
+
+    def pack(codes: Any, column_list: int, count: int, panel: int) -> int:
+        one, _, start = _sections(codes, panel, size)
+        row, columns = pointer(one, np.float64), pointer(start, dtype)
+        for column in range(count):
+            named = code_row(codes, column_list, column)
+            embed(rows_at(named[0]), named[1], one)
+            pointer(panel, np.float64)[column] = _error(codes, row) if codes.scale else 0.0
+            for axis in range(codes.features):
+                columns[axis * PANEL + column] = row[axis]
+        return 0
+
+    def tile(codes: Any, rows: int, count: int, panel: int, limits: int, thresholds: int, masks: int, keys: int) -> int:
+        one, several, columns = _sections(codes, panel, size)
+        values, cutoffs, width = stack(_TILE_VALUES, dtype), stack(PANEL, dtype), codes.features
+        set_cutoffs(codes, limits, thresholds, panel, cutoffs)
+        for first in range(0, count, TILE_ROWS):
+            for offset in range(min(TILE_ROWS, count - first)):
+                named = code_row(codes, rows, min(first + offset + TILE_ROWS, count - 1))
+                prefetch_point(rows_at(named[0]), named[1])
+                named, place = code_row(codes, rows, first + offset), several + size * width * offset
+                embed(rows_at(named[0]), named[1], place if size == 8 else one)
+                for axis in range(0 if size == 8 else width):
+                    pointer(place, dtype)[axis] = pointer(one, np.float64)[axis]
+            dense_values(term, dtype, processor, (several, width, columns, address(values)), codes.power)
+            for offset in range(min(TILE_ROWS, count - first)):
+                judge(pointer(address(values) + size * PANEL * offset, dtype), cutoffs, first + offset, masks, keys)
+        return count
+
+    return routine(pack, PACK_SIGNATURE), routine(tile, TILE_SIGNATURE)
