@@ -1,12 +1,13 @@
 """The data of the paper's evaluation: a file's rows, nested samples of them, and the table of results."""
 
 import json
+from contextlib import ExitStack
 
 import click
 import numpy as np
 
-from spanlink.cli.reading.files import read_data
-from spanlink.cli.reading.request import Request
+from spanlink.tables.files import read_data
+from spanlink.tables.request import Request
 
 METHODS = ("hnsw-mst", "hnsw-kruskal", "hnsw-hssl")
 BASELINES = ("vptree-hssl", "scipy")
@@ -17,7 +18,7 @@ _SIZES, _SIZE_RANGE = 6, 7  # on MNIST, from 10,000 to 70,000 rows
 
 def read_rows(file):
     """From any file that the spanlink command reads, into memory, so that no method pays for the disk."""
-    data = read_data(file, Request())
+    data = read_data([file], Request(), ExitStack())
     if data.left_out:
         click.echo(f"{file.name}: left out {', '.join(data.left_out)}", err=True)
     return np.array(data.rows, order="C")

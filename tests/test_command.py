@@ -151,7 +151,7 @@ def test_previous_labels_may_have_been_through_a_spreadsheet(old):
         (OLD.replace(",5", ",5.000"), "line 2, column cluster"),
         (OLD + "end\n", "line 5 has 1 cell"),
         (OLD + "é,1\n", "UTF-8"),
-        ("id,cluster\n", "none of its rows"),
+        ("id,cluster\n", "no rows"),
     ],
 )
 def test_bad_previous_labels_are_named_before_the_fit(old, cause):
@@ -352,7 +352,7 @@ def test_audit_compare_and_verify_find_and_mend_a_wrong_tree(tree):
         ("cluster x.npy -d 2 --max-distance 1 --tree t", 1, "--max-distance 1"),
         ("cluster x.npy --effort 2", 1, "effort"),
         ("cluster x.npy --set n_jobs=2", 1, "no option"),
-        ("cluster x.npy --min-samples 99", 1, "--min-samples is 99, but the data has"),
+        ("cluster x.npy --min-samples 99", 1, "samples is 99, but"),
         ("cluster x.tree", 1, "saved tree"),
         ("info x.npy", 1, "not a spanlink tree"),
         ("plot x.tree -o picture.unknown", 1, "unknown"),

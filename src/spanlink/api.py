@@ -20,6 +20,7 @@ from spanlink.space.inputs import open_space, split_options
 from spanlink.space.metrics.functions import FUNCTION
 from spanlink.space.metrics.names import metric_name
 from spanlink.space.validation import MAX_ROWS, RowError, as_array
+from spanlink.tables.frames import as_data
 from spanlink.tree.comparison import correlation
 from spanlink.tree.dendrogram import linkage_edges
 from spanlink.tree.similarity import find_ceiling
@@ -46,9 +47,10 @@ def fit(
 
     Parameters
     ----------
-    X : (rows, columns) array, data frame or sparse matrix
+    X : (rows, columns) array, tensor, data frame or sparse matrix
         Of any real dtype and layout, or of labels for "hamming" and "allelic". With "precomputed": a square or
-        condensed distance matrix, or a sparse graph. It is never changed.
+        condensed distance matrix, or a sparse graph. In a frame, a column of vectors is the data, and a column of
+        names is the ids. It is never changed.
     metric : str or function
         By SciPy's or scikit-learn's name; "allelic"; "precomputed"; or a function of two rows that numba can compile.
     algorithm : str
@@ -60,7 +62,7 @@ def fit(
     min_similarity : float, optional
         The same as a similarity, under jaccard, cosine or correlation.
     ids : sequence, optional
-        A name for each row, kept as text for exports and saved trees.
+        A name for each row, kept as text for exports and saved trees. By default, a frame's index or names.
     random_state : int or None
         Seeds the search. With "exact" it can only change which of several tied edges is taken.
     n_jobs : int or None
@@ -68,14 +70,16 @@ def fit(
     progress : bool or None
         Whether to show a progress bar on stderr; by default, on long runs in a terminal or a notebook.
     **options
-        Of the algorithm, and of the metric: ``p`` (minkowski), ``packed`` (jaccard), ``missing`` and ``max_missing``
-        (allelic).
+        Of the algorithm, and of the metric: ``p`` (minkowski), ``packed`` (jaccard), ``missing``, ``max_missing`` and
+        ``unknown_calls`` (allelic).
     """
     metric_options, options = split_options(options)
     build = find_algorithm(algorithm, options)
     min_samples = whole_number("min_samples", min_samples, 1)
     seed = None if random_state is None else whole_number("random_state", random_state, 0)
     ceiling = find_ceiling(metric_name(metric) or FUNCTION, max_distance, min_similarity)
+    data = as_data(X, metric, metric_options)
+    X, ids, metric_options = data.rows, data.ids if ids is None else ids, metric_options | data.metric_options
     shape: Any = getattr(X, "shape", ())
     if len(shape) == 2 and isinstance(shape[0], int) and shape[0] <= MAX_ROWS:
         require_memory(shape[0] * _ROW_BYTES, f"a tree of {shape[0]:,} rows", "fit fewer rows")
@@ -133,7 +137,8 @@ def linkage(
         )
     if method != "single":
         raise ValueError(f'spanlink does single linkage only, so method must be "single"; got {method!r}')
-    if len(X.shape if hasattr(X, "shape") else as_array(X).shape) == 1:
+    X = as_data(X, metric, split_options(keywords)[0])
+    if len(X.rows.shape if hasattr(X.rows, "shape") else as_array(X.rows).shape) == 1:
         metric, keywords = "precomputed", split_options(keywords)[1]
     return fit(X, metric, **keywords).linkage
 

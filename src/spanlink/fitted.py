@@ -11,11 +11,13 @@ from spanlink.methods.exact import mend
 from spanlink.methods.run import Run
 from spanlink.runtime.arguments import real_number, whole_number
 from spanlink.runtime.compile import Array
+from spanlink.runtime.errors import InputError, Parameter, Wording
 from spanlink.runtime.workers import Workers
 from spanlink.space.inputs import open_space
 from spanlink.space.metrics.functions import FUNCTION
 from spanlink.space.metrics.names import find_metric
 from spanlink.space.space import Space
+from spanlink.tables.frames import as_data
 from spanlink.tree.copies import with_copies
 from spanlink.tree.dendrogram import linkage_matrix
 from spanlink.tree.fold import Edges
@@ -85,9 +87,11 @@ class Fitted:
     def whole_tree(self, purpose: str) -> Edges:
         """The edges, for a purpose that needs a single tree."""
         if self.n_components > 1:
-            raise ValueError(
-                f"{purpose} needs a single tree, but this is a forest of {self.n_components:,} components; "
-                "use cut(), edges and heights, or fit connected data without max_distance"
+            raise InputError(
+                f"{purpose} needs a single tree, but this is a forest of {self.n_components:,} components; ",
+                Wording("use cut(), edges and heights", "cut it, export its edges"),
+                ", or fit connected data without ",
+                Parameter("max_distance"),
             )
         return self._forest
 
@@ -151,9 +155,15 @@ class Fitted:
     def _space(self, X: Any, workers: Workers, metric: Any) -> Space:
         if metric is not None and (name := find_metric(metric, self.metric_options).name) != self.metric:
             raise ValueError(f"this tree was fitted with the {self.metric} metric, not {name}; for that one, fit again")
-        space = open_space(X, metric or self.metric, self.metric_options, workers)
+        # The checksum shows that the calls are those that the fit accepted.
+        options = ({"unknown_calls": "allele"} if self.metric == "allelic" else {}) | self.metric_options
+        space = open_space(as_data(X, self.metric, options).rows, metric or self.metric, options, workers)
         if space.checksum != self.checksum:
-            raise ValueError("X is not the data that this tree was fitted on: its rows or their order differ")
+            raise InputError(
+                Wording("X", "this"),
+                " is not the data that this tree was fitted on: its rows",
+                Wording(" or their order differ", ", their order or the reading options differ"),
+            )
         check_function(self, space, workers)
         return space
 
@@ -210,7 +220,9 @@ def outcome(run: Run, above: float, below: float, max_distance: float) -> dict[s
     ends, heights = edges.pick(slice(np.searchsorted(edges.weights, max_distance, "right")))
     if len(heights) and not np.isfinite(heights[-1]):
         i, j = ends[-1]
-        raise ValueError(f"the {space.metric.name} distance of rows {i} and {j} is too large for a float; scale X down")
+        raise ValueError(
+            f"the {space.metric.name} distance of rows {i} and {j} is too large for a float; scale the data down"
+        )
     if above <= max(below, 0) or below >= max_distance:
         above, below = 0.0, max_distance
     return {"edges": ends.astype(np.int64), "heights": heights, "exact_above": above, "exact_below": below}

@@ -9,6 +9,7 @@ import numpy as np
 from spanlink.fitted import Fitted
 from spanlink.runtime.arguments import real_number, whole_number
 from spanlink.runtime.compile import Array
+from spanlink.runtime.errors import InputError, Parameter
 from spanlink.runtime.workers import Workers
 from spanlink.space.pairs import row_distances
 from spanlink.space.validation import is_sparse
@@ -99,7 +100,8 @@ class Hierarchy(Fitted):
         name, level = _one_of(n_clusters=n_clusters, distance=distance, similarity=similarity)
         if name == "n_clusters":
             if whole_number(name, level, 1, self.n_rows) < self.n_components:
-                raise ValueError(f"n_clusters is {level}, but this is a forest of {self.n_components:,} components")
+                problem = f" is {level}, but this is a forest of {self.n_components:,} components"
+                raise InputError(Parameter(name), problem)
             return self.n_rows - int(level)
         if name == "distance":
             height = needed = real_number(name, level)
@@ -108,7 +110,8 @@ class Hierarchy(Fitted):
             # A saved forest may have no margin. Built up to 0.2 it holds the pairs at 4/5, but not up to 1 - 0.8.
             height, needed = height + ROUNDING, round(height, 15)
         if needed > self.max_distance:
-            raise ValueError(f"cannot cut at {name} {level}: the tree was built up to max_distance={self.max_distance}")
+            limit = Parameter("max_distance", self.max_distance)
+            raise InputError(f"cannot cut at {name} {level}: the tree was built up to ", limit)
         return int(np.searchsorted(self.heights, height, "right"))
 
     def preview(self, *, distance: Any = None, similarity: Any = None, n_pairs: int = 3) -> list[Level]:

@@ -16,6 +16,8 @@ from spanlink.runtime.workers import Workers, spans
 from spanlink.space.graph import GraphSpace
 from spanlink.space.inputs import open_space, split_options
 from spanlink.space.ownership import is_mapped, owned
+from spanlink.tables.frames import as_data
+from spanlink.tables.request import Data
 
 _QUERY_BEAM = 64
 _BATCH = 2**18  # pairs measured at a time
@@ -65,14 +67,22 @@ class HNSW:
             "n_recorded": n_recorded,
         }
         with Workers(n_jobs, progress) as workers:
-            X = owned(X)
+            data = as_data(X, metric, metric_options)
+            X, self._columns = owned(data.rows), data.columns
+            metric_options |= data.metric_options
             space = open_space(X, metric, metric_options, workers)
             if isinstance(space, GraphSpace):
                 raise ValueError("HNSW needs a distance for every pair, which a sparse precomputed graph does not hold")
             self.graph = build_graph(space, rng, workers, **settings)
         self._n_jobs = n_jobs
         self._rebuild = functools.partial(
-            type(self), X, metric, **settings, random_state=seed, n_jobs=n_jobs, **metric_options
+            type(self),
+            Data(X, columns=data.columns),
+            metric,
+            **settings,
+            random_state=seed,
+            n_jobs=n_jobs,
+            **metric_options,
         )
 
     def __reduce__(self) -> Any:
@@ -109,7 +119,7 @@ class HNSW:
         graph, k = self.graph, whole_number("k", k, 1, len(self))
         width = min(max(whole_number("ef_search", ef_search, 1), k), len(graph.codes))
         with Workers(self._n_jobs) as workers:
-            queries = graph.space.adopt(Y, workers)
+            queries = graph.space.adopt(self._read(Y), workers)
             codes = graph.codes.coder.encode(queries, np.arange(len(queries), dtype=np.int32), workers)
             distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
             for part in spans(len(queries), max(1, _BATCH // max(width, k))):
@@ -166,6 +176,10 @@ class HNSW:
             self._check_unchanged(rest)
             lengths = space.distances(np.column_stack([np.full(len(rest), point), rest]), workers)
         yield from sorted(zip(lengths.tolist(), rest.tolist(), strict=True))
+
+    def _read(self, Y: Any) -> Any:
+        metric = self.graph.space.metric
+        return as_data(Y, metric.name, metric.options, self._columns).rows
 
     def _check_unchanged(self, points: Array) -> None:
         if is_mapped(self.graph.space.data):

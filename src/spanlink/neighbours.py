@@ -5,10 +5,12 @@ from typing import Any
 from spanlink.runtime.arguments import whole_number
 from spanlink.runtime.capacity import require_memory
 from spanlink.runtime.compile import Array
+from spanlink.runtime.errors import DATA, InputError, Parameter
 from spanlink.runtime.workers import Workers
 from spanlink.search.index import ExactIndex
 from spanlink.space.graph import GraphSpace
 from spanlink.space.inputs import open_space, split_options
+from spanlink.tables.frames import as_data
 
 _NEIGHBOUR_BYTES = 12 + 16  # in the search's lists, and in the result
 
@@ -44,14 +46,17 @@ def nearest(
     k = whole_number("k", k, 1)
     if unknown := split_options(metric_options)[1]:
         raise ValueError(f"nearest has no option {next(iter(unknown))!r}")
+    data = as_data(X, metric, metric_options)
     with Workers(n_jobs, progress) as workers:
-        space = open_space(X, metric, metric_options, workers)
+        space = open_space(data.rows, metric, metric_options | data.metric_options, workers)
         if space.is_remote:
             raise ValueError("nearest does not run on Dask; pass X.compute()")
         if isinstance(space, GraphSpace):
             raise ValueError("nearest needs a distance for every pair, which a sparse precomputed graph does not hold")
         if k > (most := space.n_rows - (queries is None)):
-            raise ValueError(f"k is {k}, but X has only {most:,} {'other rows' if queries is None else 'rows'}")
+            rows = "other rows" if queries is None else "rows"
+            raise InputError(Parameter("k"), f" is {k}, but ", DATA, f" has only {most:,} {rows}")
+        queries = None if queries is None else as_data(queries, metric, metric_options, data.columns).rows
         asking = None if queries is None else space.adopt(queries, workers)
         count = (asking or space).n_rows
         require_memory(count * k * _NEIGHBOUR_BYTES, f"k={k} for {count:,} rows", "lower k")

@@ -8,7 +8,7 @@ from typing import Any
 import click
 import numpy as np
 
-from spanlink.cli.cluster import placing_rows
+from spanlink.cli.inputs import Input, request_from
 from spanlink.cli.options import (
     COUNT,
     DATA,
@@ -19,29 +19,27 @@ from spanlink.cli.options import (
     Command,
     json_option,
     reading_options,
-    request_from,
     running_options,
     seed_option,
 )
 from spanlink.cli.output import check_outputs, echo_json
-from spanlink.cli.reading.files import blaming, read_data
-from spanlink.cli.reading.request import Data
 from spanlink.cli.saved import tree_argument
 from spanlink.cli.summary import show, tree_facts
 from spanlink.hierarchy import Hierarchy, load
+from spanlink.tables.files import blaming, data_files
 from spanlink.tree import comparison
 from spanlink.tree.dendrogram import linkage_edges
 from spanlink.tree.fold import Edges
 
-data_argument = click.argument("data_path", metavar="DATA", type=DATA)
+data_argument = click.argument("paths", metavar="DATA...", type=DATA, nargs=-1, required=True)
 
 
 class FailedCheck(click.ClickException):
     exit_code = 3
 
 
-def _fitted_data(tree: Hierarchy, path: Path, values: dict[str, Any]) -> Data:
-    return read_data(path, request_from(values, tree.metric, tree.metric_options))
+def _fitted_data(tree: Hierarchy, paths: tuple[Path, ...], values: dict[str, Any]) -> Input:
+    return Input(paths, request_from(values, tree.metric, tree.metric_options))
 
 
 @click.command(
@@ -58,15 +56,15 @@ def _fitted_data(tree: Hierarchy, path: Path, values: dict[str, Any]) -> Data:
 @json_option
 @reading_options
 @running_options
-def audit(path: Path, data_path: Path, max_share: float | None, as_json: bool, **values: Any) -> None:
+def audit(path: Path, paths: tuple[Path, ...], max_share: float | None, as_json: bool, **values: Any) -> None:
     """Estimate the share of rows that have a closer pair than TREE allows.
 
     DATA is the file that TREE was built from. Pass the same reading options as then.
     """
     tree = load(path)
-    data = _fitted_data(tree, data_path, values)
-    with placing_rows(data):
-        report = tree.audit(data.rows, **values)
+    source = _fitted_data(tree, paths, values)
+    with source.placing_rows():
+        report = tree.audit(source.data.rows, **values)
     if as_json:
         echo_json({"guarantee": tree.guarantee, **dataclasses.asdict(report)})
     else:
@@ -88,15 +86,15 @@ def audit(path: Path, data_path: Path, max_share: float | None, as_json: bool, *
 @json_option
 @reading_options
 @running_options
-def verify(path: Path, data_path: Path, output: Path, as_json: bool, **values: Any) -> None:
+def verify(path: Path, paths: tuple[Path, ...], output: Path, as_json: bool, **values: Any) -> None:
     """Check TREE against all of DATA, the file that it was built from, and save it with its errors mended."""
     if values["above"] is not None and values["below"] is not None:
         raise click.UsageError("give --above or --below, not both; to prove both ends, run verify twice")
-    check_outputs([path, data_path], tree=output)
+    check_outputs([path, *data_files(paths)], tree=output)
     tree = load(path)
-    data = _fitted_data(tree, data_path, values)
-    with placing_rows(data):
-        tree = tree.verify(data.rows, **values)
+    source = _fitted_data(tree, paths, values)
+    with source.placing_rows():
+        tree = tree.verify(source.data.rows, **values)
     tree.save(output)
     show(tree_facts(tree), as_json)
 

@@ -1,8 +1,6 @@
 """``spanlink cluster``: from a data file to labels and a tree."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +10,7 @@ import numpy as np
 from spanlink.algorithms import ALGORITHMS, find_algorithm
 from spanlink.api import fit
 from spanlink.cli.flat import CHOICES, Flat, flat_options, result_options, selection_options
+from spanlink.cli.inputs import Input, request_from
 from spanlink.cli.options import (
     COUNT,
     DATA,
@@ -21,22 +20,22 @@ from spanlink.cli.options import (
     SHARE,
     Command,
     given,
+    keep_option,
     reading_options,
-    request_from,
     running_options,
     section,
     seed_option,
     take,
 )
 from spanlink.cli.output import check_outputs
-from spanlink.cli.reading.files import read_data, read_ids
-from spanlink.cli.reading.request import Data
 from spanlink.cli.scheduler import on_cluster
 from spanlink.cli.summary import data_facts, tree_facts
 from spanlink.hierarchy import Hierarchy
 from spanlink.space.inputs import split_options
+from spanlink.space.metrics.alleles import UNKNOWN_CALLS
 from spanlink.space.metrics.names import METRICS, find_metric, metric_name
-from spanlink.space.validation import RowError
+from spanlink.tables.files import data_files
+from spanlink.tables.request import Data
 from spanlink.tree.similarity import find_ceiling
 
 _EXAMPLES = """\b
@@ -47,7 +46,7 @@ Examples:
   spanlink cluster profiles.tsv.gz -m allelic -d 5,10,20 -o codes.tsv
   spanlink cluster big.h5 -a approximate --effort 2 --tree big.tree --json
 """
-_FIT_OPTIONS = ("p", "packed", "max_missing", "effort", "max_degree", "ef_construction", "ef_search")
+_FIT_OPTIONS = ("p", "packed", "max_missing", "unknown_calls", "effort", "max_degree", "ef_construction", "ef_search")
 
 
 def _metric(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
@@ -74,9 +73,10 @@ def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, 
 
 
 @click.command(cls=Command, epilog=_EXAMPLES, short_help="Build the tree of a data file, and write labels.")
-@click.argument("path", metavar="DATA", type=DATA)
+@click.argument("paths", metavar="DATA...", type=DATA, nargs=-1, required=True)
 @flat_options
 @result_options
+@keep_option
 @section(
     "Results", click.option("-t", "--tree", "tree_path", type=OUTPUT, help="Save the tree, to cut it again later.")
 )
@@ -89,6 +89,7 @@ def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, 
     click.option("--packed", is_flag=True, help="Each value holds several bits, for jaccard."),
     click.option("--missing", metavar="CODE,...", multiple=True, help="For allelic; replaces 0, -, LNF and the rest."),
     click.option("--max-missing", type=SHARE, metavar="SHARE", help="Of a row's loci, for allelic; 0.1 by default."),
+    click.option("--unknown-calls", type=click.Choice(UNKNOWN_CALLS), help="What a word among numbered alleles is."),
     click.option("--min-samples", type=COUNT, default=1, metavar="N", help="Above 1, link by mutual reachability."),
 )
 @section(
@@ -111,7 +112,7 @@ def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, 
 @section("Reading", click.option("--ids", "ids_path", type=INPUT, help="A text file with one id for each row."))
 @running_options
 def cluster(
-    path: Path,
+    paths: tuple[Path, ...],
     tree_path: Path | None,
     ids_path: Path | None,
     metric: str | None,
@@ -123,7 +124,8 @@ def cluster(
 ) -> None:
     """Build the single-linkage tree of the rows in DATA, and write their cluster labels.
 
-    DATA is a .npy, .npz, HDF5, Parquet, CSV or TSV file, or - for text on stdin. Text may be gzipped.
+    DATA is a table (CSV, TSV, Parquet, Arrow, JSON Lines), an array (.npy, .npz, HDF5, .fvecs), word2vec text, FPS or
+    PHYLIP, or - for stdin. Text may be gzipped. Several files, or a folder of them, are read as one table.
     """
     flat = take(Flat, values)
     codes = [code for text in missing for code in text.split(",")] or None
@@ -133,11 +135,11 @@ def cluster(
     find_algorithm(algorithm, algorithm_options)
     if metric is not None:
         find_metric(metric, metric_options)
-    check_outputs([path, ids_path, flat.previous], flat.output, tree_path)
+    check_outputs([*data_files(paths), ids_path, flat.previous], flat.output, tree_path)
 
-    data = read_data(path, request)
-    if ids_path is not None:
-        data.ids, data.id_column = read_ids(ids_path, request.encoding), str(ids_path)
+    source = Input(paths, request, ids_path)
+    data = source.data
+    flat.check_kept(source.kept)
     if metric is None and data.metric is not None:
         data.notes.append(f"the file asks for the {data.metric} metric")
     metric = metric or data.metric or "euclidean"
@@ -145,11 +147,13 @@ def cluster(
     if data.rows.ndim == 2 and data.rows.shape[0]:  # else the library counts the rows, or refuses them
         ceiling = find_ceiling(metric, values["max_distance"], values["min_similarity"])
         earlier = flat.prepare(_unlinked(data, metric, ceiling))
-    with placing_rows(data), on_cluster(data.rows, scheduler) as rows:
-        tree = fit(rows, metric, algorithm, ids=data.ids, **values, **options)
+    with source.placing_rows(), on_cluster(data.rows, scheduler) as rows:
+        tree = fit(rows, metric, algorithm, ids=data.ids, **values, **options | data.metric_options)
     if tree_path is not None:
         tree.save(tree_path)  # first, so that a cut that fails does not cost the fit
-    flat.report(tree, flat.prepare(tree) if earlier is None else earlier, data_facts(data) | tree_facts(tree))
+    flat.report(
+        tree, flat.prepare(tree) if earlier is None else earlier, data_facts(source) | tree_facts(tree), source.whole
+    )
     if not (flat.levels or flat.as_json or tree_path):
         click.echo(f"\nFor labels, add {CHOICES}. To save the tree, add --tree FILE.", err=True)
 
@@ -157,17 +161,4 @@ def cluster(
 def _unlinked(data: Data, metric: str, ceiling: float) -> Hierarchy:
     """A tree without edges, on which to try the cuts and the ids before the long work."""
     count, ids = data.rows.shape[0], None if data.ids is None else np.array(data.ids, np.dtypes.StringDType())
-    if ids is not None and len(ids) != count:
-        raise click.ClickException(f"{data.id_column} has {len(ids):,} ids for {count:,} rows")
     return Hierarchy(np.empty((0, 2), np.int64), np.empty(0), count, metric, 1, "", "", 0.0, ceiling, ceiling, ids=ids)
-
-
-@contextmanager
-def placing_rows(data: Data) -> Iterator[None]:
-    """Add to the library's complaint about some rows where the first of them stands in the file."""
-    try:
-        yield
-    except RowError as error:
-        if data.place is None:
-            raise
-        raise ValueError(f"{data.place(int(error.rows[0]))}: {error}") from None

@@ -1,6 +1,7 @@
 """Flat clusterings: their options, and the table of labels that ``cluster`` and ``cut`` write."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,10 @@ import numpy as np
 
 from spanlink.cli.options import COUNT, HEIGHT, INPUT, OUTPUT, SHARE, formulas_option, given, json_option, section
 from spanlink.cli.output import Table, check_ids, check_table_name, is_stdout, write_table
-from spanlink.cli.reading.files import extension
 from spanlink.cli.summary import Facts, label_facts, show
 from spanlink.hierarchy import Hierarchy
 from spanlink.runtime.compile import Array
+from spanlink.tables.files import extension
 
 CHOICES = "--n-clusters, --distance, --similarity, --hdbscan or --genie"
 CUTS = ("n_clusters", "distance", "similarity")
@@ -134,8 +135,19 @@ class Flat:
             check_ids(tree.ids.tolist(), self.output, self.formulas)
         return {} if self.previous is None else self._read_previous(self.previous, tree)
 
+    def check_kept(self, kept: Table) -> None:
+        """Refuse, before the long work, columns that could not be written beside the labels."""
+        if kept and (self.per_cluster or not self.levels or extension(self.output) == ".npy"):
+            raise click.UsageError("--keep adds columns to the rows' labels, in .csv, .tsv or .parquet")
+        own = "|".join(map(re.escape, self.levels))
+        for name, column in kept.items():
+            if re.fullmatch(rf"id|row|(next_)?(cluster|{own})|(({own})_)?(probability|outlier_score)", name, re.I):
+                raise click.ClickException(f"the output has its own column {name!r}, so --keep cannot add it")
+            if not self._labels_in_json:
+                check_ids([name, *(column.tolist() if column.dtype.kind == "T" else [])], self.output, self.formulas)
+
     def _read_previous(self, path: Path, tree: Hierarchy) -> Earlier:
-        from spanlink.cli.reading.previous import Previous
+        from spanlink.cli.previous import Previous
 
         file = Previous(path, "row" if tree.ids is None else "id")
         rows = file.match(list(map(str, range(tree.n_rows))) if tree.ids is None else tree.ids.tolist())
@@ -148,8 +160,8 @@ class Flat:
             earlier[name] = {"previous": labels, "next_label": file.next_label(*headings)}
         return earlier
 
-    def report(self, tree: Hierarchy, earlier: Earlier, facts: Facts) -> None:
-        """Write the labels, and show the summary wherever they are not."""
+    def report(self, tree: Hierarchy, earlier: Earlier, facts: Facts, whole: Callable[[Table], Table] = dict) -> None:
+        """Write the labels, as ``whole`` completes their table, and show the summary wherever they are not."""
         if not self.levels:
             show(facts, self.as_json)
             return
@@ -158,8 +170,7 @@ class Flat:
         for name, columns, more in self._clusterings(tree, earlier):
             table |= columns
             facts["clusterings"][name] = more
-        if self.per_cluster:
-            table = _per_cluster(tree, table["cluster"])
+        table = _per_cluster(tree, table["cluster"]) if self.per_cluster else whole(table)
         if self._labels_in_json:
             facts["labels"] = {name: column.tolist() for name, column in table.items()}
         else:

@@ -3,7 +3,6 @@
 import atexit
 import gc
 import os
-import re
 import sys
 import warnings
 from typing import Any
@@ -14,6 +13,7 @@ from spanlink import __version__
 from spanlink.cli.checks import audit, compare, verify
 from spanlink.cli.cluster import cluster
 from spanlink.cli.saved import cut, export, info, plot
+from spanlink.runtime.errors import Message, Parameter, Part, Wording
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
@@ -28,38 +28,22 @@ Exit codes: 0 done; 1 bad data, or a file that cannot be read or written;
 2 wrong usage; 3 a failed check; 130 interrupted; 141 stdout closed.
 """
 
-# The library's advice, where a shell needs other advice.
-_ADVICE = {
-    "pass np.radians(X)": "pass --degrees",
-    "pass X.compute()": "leave out --scheduler",
-    "use cut(), edges and heights,": "cut it, export its edges,",
-    "X is not the data that this tree was fitted on: its rows or their order differ": (
-        "this is not the data that the tree was built from: its rows, their order or the reading options differ"
-    ),
-}
+
+def _spelled(part: Part) -> str:
+    """The library's keywords are options here."""
+    if not isinstance(part, Parameter):
+        return part.command if isinstance(part, Wording) else part
+    options = (option for command in main.commands.values() for option in command.params)
+    flag = next((option.opts[-1] for option in options if option.name == part.name), part.name)
+    return flag if part.value is None or part.value is True else f"{flag} {part.value}"
 
 
-def _in_options(message: str) -> str:
-    """The library names its keywords; here they are options. Quoted text, which may be the user's, stays as it is."""
-    flags = {option.name: option.opts[-1] for option in cluster.params if option.name and "_" in option.name}
-
-    def reword(match: re.Match[str]) -> str:
-        if match["keyword"] in ("metric", "algorithm", "missing"):
-            return f"--{match['keyword']} {match['value'] or ''}"
-        if match["keyword"] in flags:
-            return f"{flags[match['keyword']]} {match['value'] or ''}"
-        return {"X": "the data", "packed=True": "--packed", **flags}.get(match[0], match[0])
-
-    words = (
-        r"""(?<!\w)'[^']*'|packed=True|(?P<keyword>\w+)=(?:"(?P<value>[\w-]+)")?|(?<![\w./-])\w+(?![\w/-]|\.\w|\))"""
-    )
-    for theirs, ours in _ADVICE.items():
-        message = message.replace(theirs, ours)
-    return re.sub(words, reword, message)
+def _text(message: Exception | str) -> str:
+    return "".join(map(_spelled, message.parts)) if isinstance(message, Message) else str(message)
 
 
 def _show_warning(message: Warning | str, *place: Any) -> None:
-    click.echo(f"Warning: {_in_options(str(message))}", err=True)
+    click.echo(f"Warning: {_text(message)}", err=True)
 
 
 class _Program(click.Group):
@@ -83,7 +67,7 @@ class _Program(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
             ctx.exit(_PIPE_CLOSED)
         except ValueError as error:
-            raise click.ClickException(_in_options(str(error))) from None
+            raise click.ClickException(_text(error)) from None
         except OSError as error:
             raise click.ClickException(str(error)) from None
         except MemoryError as error:

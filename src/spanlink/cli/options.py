@@ -8,10 +8,8 @@ from typing import Any
 
 import click
 
-from spanlink.cli.reading.request import Request
-
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
-DATA = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+DATA = click.Path(exists=True, allow_dash=True, path_type=Path)
 OUTPUT = click.Path(dir_okay=False, writable=True, readable=False, allow_dash=True, path_type=Path)
 COUNT = click.IntRange(min=1)
 HEIGHT = click.FloatRange(min=0)
@@ -78,9 +76,15 @@ reading_options = section(
     click.option("--header/--no-header", default=None, help="Whether the first line names the columns."),
     click.option("--delimiter", metavar="CHAR", callback=_delimiter, help="Between cells; found by default."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark; found by default."),
+    click.option("--quotes/--no-quotes", default=True, help="Whether quotation marks enclose cells, or are letters."),
     click.option("--skip-lines", type=click.IntRange(min=0), metavar="N", help="The lines above the table."),
     click.option("--encoding", metavar="NAME", default="utf-8", callback=_encoding, help="Of text; UTF-8 by default."),
     click.option("--degrees", is_flag=True, help="Latitude and longitude are in degrees, for haversine."),
+    click.option("--set-aside", is_flag=True, help="List the rows past --max-missing, and give them no cluster."),
+)
+
+keep_option = section(
+    "Results", click.option("--keep", metavar="A,B*", multiple=True, help="Copy these columns to the output.")
 )
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON, on stdout.")
@@ -103,14 +107,3 @@ seed_option = click.option(
     metavar="N",
     help="Of the random choices; 0 by default.",
 )
-
-
-def request_from(values: dict[str, Any], metric: str | None, options: dict[str, Any]) -> Request:
-    """Take the reading options out of a command's keywords. ``options`` are the metric's."""
-    shared = {name: options[name] for name in ("missing", "packed") if name in options}
-    request = dataclasses.replace(take(Request, values), metric=metric, threads=values["n_jobs"], **shared)
-    if request.no_id and request.id_column is not None:
-        raise click.UsageError("give --id-column or --no-id, not both")
-    if request.degrees and metric != "haversine":
-        raise click.UsageError("--degrees goes with --metric haversine")
-    return request

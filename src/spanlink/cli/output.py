@@ -16,9 +16,9 @@ import click
 import numpy as np
 
 from spanlink.cli.formulas import escaped, formula_starts
-from spanlink.cli.reading.files import NOT_TEXT, PARQUET, extension, is_tree
 from spanlink.runtime.compile import Array
 from spanlink.storage import replacing, writing_to
+from spanlink.tables.files import BINARY, PARQUET, extension, is_tree
 
 Table = dict[str, Array]
 
@@ -54,7 +54,7 @@ def check_outputs(inputs: Iterable[Path | None], result: Path | None = None, tre
 def check_table_name(path: Path | None) -> None:
     """Any other extension gets CSV, which must not pass for another format."""
     kind = extension(path)
-    if kind in (*NOT_TEXT, *_PICTURES) and kind not in _BINARY:
+    if kind in (*BINARY, *_PICTURES, ".json", ".jsonl", ".bz2", ".zst") and kind not in _BINARY:
         raise click.UsageError(f"a table cannot be written as {kind}; name a .csv, .tsv, .parquet or .npy file")
 
 
@@ -63,8 +63,8 @@ def check_ids(ids: Iterable[str], path: Path | None, formulas: str | None) -> No
     is_formula = formula_starts(_delimiter(path)).search
     if formulas is None and extension(path) not in _BINARY and (name := next(filter(is_formula, ids), None)):
         raise click.ClickException(
-            f"a spreadsheet would run the id {name[:40]!r} as a formula. To write such ids unchanged, pass --formulas "
-            "keep, or write .parquet; to put an apostrophe before them, --formulas escape"
+            f"a spreadsheet would run {name[:40]!r} as a formula. To write such text unchanged, pass --formulas "
+            "keep, or write .parquet; to put an apostrophe before it, --formulas escape"
         )
 
 
@@ -128,10 +128,11 @@ def write_table(table: Table, path: Path | None, formulas: str | None = None) ->
 
 
 def _escaped(table: Table, delimiter: str) -> Table:
-    return table | {
-        heading: np.array([escaped(name, delimiter) for name in column.tolist()], column.dtype)
-        for heading, column in table.items()
-        if column.dtype.kind == "T"
+    def texts(column: Array) -> Array:
+        return np.array([escaped(name, delimiter) for name in column.tolist()], column.dtype)
+
+    return {
+        escaped(name, delimiter): texts(cells) if cells.dtype.kind == "T" else cells for name, cells in table.items()
     }
 
 
@@ -157,4 +158,6 @@ def _plain(value: Any) -> Any:
     """JSON has no infinity or NaN, so they become null."""
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list) and value and isinstance(value[0], float):
+        return list(map(_plain, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -9,9 +9,9 @@ import numpy as np
 from spanlink.cli.flat import CHOICES, CUTS, KINDS, Flat, flat_options, result_options, selection_options
 from spanlink.cli.options import COUNT, HEIGHT, INPUT, OUTPUT, Command, formulas_option, given, json_option, take
 from spanlink.cli.output import check_ids, check_outputs, check_table_name, opened, write_table
-from spanlink.cli.reading.files import extension
 from spanlink.cli.summary import show, tree_facts
 from spanlink.hierarchy import load
+from spanlink.tables.files import extension
 
 tree_argument = click.argument("path", metavar="TREE", type=INPUT)
 

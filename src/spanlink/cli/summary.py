@@ -5,11 +5,11 @@ from typing import Any
 import click
 import numpy as np
 
+from spanlink.cli.inputs import Input
 from spanlink.cli.output import echo_json
-from spanlink.cli.reading.names import listed
-from spanlink.cli.reading.request import Data
 from spanlink.hierarchy import Hierarchy
 from spanlink.runtime.compile import Array
+from spanlink.tables.columns import listed
 
 Facts = dict[str, Any]
 
@@ -18,12 +18,14 @@ _PROOF_FIELDS = ("guarantee", "is_exact", "exact_above", "exact_below")
 _QUANTILES = {"least": 0, "lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75, "greatest": 1}
 
 
-def data_facts(data: Data) -> Facts:
+def data_facts(source: Input) -> Facts:
+    data = source.data
     return {
         "n_columns": data.rows.shape[1] if data.rows.ndim == 2 else None,
         "columns": data.columns,
         "id_column": data.id_column,
         "left_out": data.left_out,
+        "set_aside": source.set_aside,
         "notes": data.notes,
     }
 
@@ -63,12 +65,14 @@ def _printable(text: str) -> str:
 def _lines(facts: Facts) -> list[tuple[str, str]]:
     lines = [("rows", f"{facts['n_rows']:,}")]
     if facts.get("n_columns"):
-        names = f": {listed(facts['columns'])}" if facts["columns"] else ""
-        lines.append(("columns", f"{facts['n_columns']:,}{names}"))
+        among = f": {listed(facts['columns'])}" if facts["columns"] else ""
+        lines.append(("columns", f"{facts['n_columns']:,}{among}"))
     if facts.get("id_column") or facts["has_ids"]:
         lines.append(("ids", facts.get("id_column") or "saved with the tree"))
     if facts.get("left_out"):
         lines.append(("left out", listed(facts["left_out"], 20)))
+    if names := facts.get("set_aside"):
+        lines.append(("set aside", f"{len(names):,} with too many missing loci: {listed(names, 100)}"))
     lines += [("note", note) for note in facts.get("notes", [])]
 
     settings = facts["metric_options"] | ({"min_samples": facts["min_samples"]} if facts["min_samples"] > 1 else {})

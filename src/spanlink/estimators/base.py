@@ -15,6 +15,8 @@ from spanlink.runtime.compile import Array
 from spanlink.space.inputs import split_options
 from spanlink.space.metrics.names import ON_CATEGORIES, metric_name
 from spanlink.space.validation import as_rows
+from spanlink.tables.frames import as_data
+from spanlink.tables.request import Data
 from spanlink.tree.cuts import NOISE
 
 _EXACT = ("auto", "brute", "kd_tree", "ball_tree")  # scikit-learn's algorithms
@@ -32,6 +34,7 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
     tree_: Hierarchy
     labels_: Array
     _rows: FittedRows | None  # None for precomputed distances
+    _columns: list[str] | None = None  # of a frame, those that were clustered
     _reach: Any = math.inf  # for all fitted rows, or for each: a new row must be nearer than this to take its label
 
     def predict(self, X: Any) -> Array:
@@ -63,7 +66,12 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
         """Masked and non-finite values are left to ``as_rows`` and the space, whose errors say where they are."""
         if np.ma.is_masked(X):
             as_rows(X)
+        data = as_data(X, self.metric, self._metric_options(), None if reset else self._columns)
+        if reset:
+            self._columns = data.columns if hasattr(X, "columns") else None
         are_labels = self._metric_name in ON_CATEGORIES
+        if are_labels or hasattr(X, "iloc") or not (data.columns and data.columns[1:] and data.columns == X.columns):
+            X = data.rows  # or else scikit-learn reads the frame, and notes its names
         checks = {"accept_sparse": "csr", "dtype": None if are_labels else "numeric", "ensure_all_finite": False}
         if self._metric_name == "precomputed":
             check_distances(check_array(X, **checks))
@@ -88,7 +96,7 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
         return options
 
     def _fit_tree(self, X: Any, min_samples: int) -> Hierarchy:
-        return fit(X, self.metric, **self._metric_options(), **self._keywords(min_samples))
+        return fit(Data(X), self.metric, **self._metric_options(), **self._keywords(min_samples))
 
     def _keep(self, X: Any, tree: Hierarchy, checksum: str | None = None) -> None:
         """``checksum`` is that of X, if the tree was fitted on something else."""

@@ -22,6 +22,7 @@ from spanlink.runtime.workers import Workers
 from spanlink.space.inputs import open_space
 from spanlink.space.metrics.names import find_metric
 from spanlink.space.space import Space
+from spanlink.tables.request import Data
 from spanlink.tree.dendrogram import merges
 from spanlink.tree.fold import Edges
 
@@ -96,7 +97,7 @@ class SingleLinkage(TreeClusterer):
         build = check_memory(self.memory).cache(fit)
         checksum = None
         if self.connectivity is None:
-            tree = build(X, self.metric, **self._metric_options(), **self._keywords())
+            tree = build(Data(X), self.metric, **self._metric_options(), **self._keywords())
         else:
             graph, checksum = self._graph(X)
             tree = build(graph, "precomputed", **self._keywords())

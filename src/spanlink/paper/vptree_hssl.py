@@ -18,7 +18,7 @@ def vptree_hssl(run: Run) -> float:
     if not space.metric.triangle:
         raise ValueError(
             f'"vptree-hssl" needs the triangle inequality, which the metric {space.metric.name!r} does not promise; '
-            'use algorithm="exact"'
+            "use the exact algorithm"
         )
     if size == 1:
         return 0.0

@@ -28,7 +28,7 @@ class GraphSpace(PrecomputedSpace):
         graph = as_csr(X)
         self.n_rows, self.width = count, width = graph.shape
         if count != width:
-            raise ValueError(f"a precomputed graph must be square, but X has shape {graph.shape}")
+            raise ValueError(f"a precomputed graph must be square, but this one has shape {graph.shape}")
         rows, columns, lengths = np.repeat(np.arange(count), np.diff(graph.indptr)), graph.indices, graph.data
         is_valid = np.isfinite(lengths) & (lengths >= -rounding_error(lengths))
         if not is_valid.all():

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from spanlink.runtime.compile import Array, routine
+from spanlink.runtime.errors import InputError, Wording
 from spanlink.runtime.memory import pointer
 from spanlink.runtime.workers import Workers, spans
 from spanlink.space.duplicates import hash_rows
@@ -43,7 +44,7 @@ def rounding_error(distances: Array) -> float:
 
 def refuse_distance(value: float, row: int, column: int) -> None:
     advice = "; leave such pairs out of a sparse matrix" if value == math.inf else ""
-    advice = "; if that is only rounding, clip X at 0" if value < 0 else advice
+    advice = "; if that is only rounding, clip the distances at 0" if value < 0 else advice
     raise RowError(f"the distance of {{rows}} is {value}, but must be finite and not negative{advice}", [row, column])
 
 
@@ -53,9 +54,10 @@ class MatrixSpace(PrecomputedSpace):
         is_condensed = data.ndim == 1 and len(data) > 0
         count = (1 + math.isqrt(1 + 8 * data.size)) // 2 if is_condensed else math.isqrt(data.size)
         if data.shape != ((count * (count - 1) // 2,) if is_condensed else (count, count)):
-            raise ValueError(
+            raise InputError(
                 "precomputed distances must be a square matrix, or a condensed one of length n(n-1)/2 as from pdist, "
-                f"but X has shape {data.shape}; for rows of one value each, use X.reshape(-1, 1)"
+                f"but the shape is {data.shape}",
+                Wording("; for rows of one value each, use X.reshape(-1, 1)", ""),
             )
         self.data = as_numbers(data[:, None], math.inf)[:, 0] if is_condensed else as_numbers(data)
         self.n_rows = self.width = count
@@ -115,13 +117,17 @@ class MatrixSpace(PrecomputedSpace):
         noise = self._rounding
         if not (diagonal <= noise).all():
             row = rows.start + np.argmin(diagonal <= noise)
-            message = f"X gives {{rows}} a distance of {self.data[row, row]} from itself; it must hold distances"
+            message = (
+                f"the matrix gives {{rows}} a distance of {self.data[row, row]} from itself; it must hold distances"
+            )
             raise RowError(f"{message}, not similarities", [row])
         for columns in spans(self.n_rows, _SQUARE)[rows.start // _SQUARE :]:
             upper, lower = self.data[rows, columns], np.ascontiguousarray(self.data[columns, rows]).T
             if not np.array_equal(upper, lower) and not (close := np.isclose(lower, upper, _TOLERANCE, noise)).all():
                 i, j = np.argwhere(~close)[0]
-                message = f"X is not symmetric: it gives {{rows}} the distances {upper[i, j]} and {lower[i, j]}"
+                message = (
+                    f"the matrix is not symmetric: it gives {{rows}} the distances {upper[i, j]} and {lower[i, j]}"
+                )
                 raise RowError(message, [rows.start + i, columns.start + j])
 
 

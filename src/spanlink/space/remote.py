@@ -9,6 +9,7 @@ import numpy as np
 import spanlink
 from spanlink.runtime.buckets import buckets
 from spanlink.runtime.compile import Array
+from spanlink.runtime.errors import InputError, Wording
 from spanlink.runtime.workers import Workers, spans
 from spanlink.space.codes.coder import Codes
 from spanlink.space.duplicates import checksum
@@ -43,6 +44,9 @@ def shared(value: Any) -> Any:
     return dask.delayed(value, pure=False, traverse=False)
 
 
+_LOCALLY = Wording("; pass X.compute()", "; leave out --scheduler")
+
+
 class RemoteSpace(Space):
     """It has a space's numbering of points, and ``gather`` in place of its rows."""
 
@@ -52,10 +56,10 @@ class RemoteSpace(Space):
         self.metric, self.definition = find_metric(metric, options), Definition(metric, options)
         self._threads = workers.threads
         if self.metric.name in _LOCAL_METRICS:
-            raise ValueError(f"metric {self.metric.name!r} does not run on Dask; pass X.compute()")
+            raise InputError(f"metric {self.metric.name!r} does not run on Dask", _LOCALLY)
         X = X.to_dask_array(lengths=True) if hasattr(X, "to_dask_array") else X
         if is_sparse(dask.array.utils.meta_from_array(X)):
-            raise ValueError("sparse rows do not run on Dask; pass X.compute()")
+            raise InputError("sparse rows do not run on Dask", _LOCALLY)
         X = X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X
         check_shape(X.shape)
         self.n_rows, self.width = X.shape
@@ -101,7 +105,7 @@ class RemoteSpace(Space):
         """Each task has checked its own distances."""
 
     def encode(self, *arguments: Any, **keywords: Any) -> Codes:
-        raise ValueError('on a Dask array, only algorithm="exact", "approximate" and verify run; pass X.compute()')
+        raise InputError("on Dask, only the exact and approximate algorithms and verify run", _LOCALLY)
 
     def _gather_rows(self, row_lists: list[Array]) -> list[Any]:
         by_chunk = [buckets(np.searchsorted(self._firsts, rows, "right") - 1, len(self._chunks)) for rows in row_lists]

@@ -8,6 +8,7 @@ import numpy as np
 
 from spanlink.runtime.buckets import ranges
 from spanlink.runtime.compile import Array, jitable, routine
+from spanlink.runtime.errors import InputError, Wording
 from spanlink.runtime.memory import pointer
 from spanlink.runtime.workers import Workers
 from spanlink.space.codes.sparse import SparseCoder
@@ -29,7 +30,8 @@ class SparseSpace(Space):
         name = self.metric.name
         if name not in _DISTANCES or self.metric.options:
             refused = "packed bits" if name == "jaccard" else f"metric {name!r}"
-            raise ValueError(f"sparse rows work under {', '.join(_DISTANCES)}; for {refused}, pass X.toarray()")
+            advice = Wording("pass X.toarray()", "save them as a dense array")
+            raise InputError(f"sparse rows work under {', '.join(_DISTANCES)}; for {refused}, ", advice)
         self.metric = replace(self.metric, coder=SparseCoder)
         self.data = data = as_csr(X)
         self.n_rows, self.width = data.shape

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from spanlink.runtime.compile import Array
+from spanlink.runtime.errors import DATA, InputError, InputWarning, Parameter, Part, Wording
 from spanlink.runtime.workers import spans
 
 MAX_ROWS = 2**31 - 1  # rows are numbered in 32 bits
@@ -18,27 +19,31 @@ _SPARE_BYTES = 2**26
 _ROWS_NAMED = 20
 
 
-class RowError(ValueError):
-    """An error in some rows, named where the template has "{rows}". ``rows`` lists the numbers of them all."""
+class RowError(InputError):
+    """An error in some rows, named where the template has "{rows}". ``rows`` lists the numbers of them all.
 
-    def __init__(self, template: str, rows: Any = (), ids: Any = None) -> None:
+    The template is a text, or the parts of one.
+    """
+
+    def __init__(self, template: str | tuple[Part, ...], rows: Any = (), ids: Any = None) -> None:
         self.template, self.rows = template, [int(row) for row in rows]
         names = [str(row) if ids is None else repr(str(ids[row])) for row in self.rows[:_ROWS_NAMED]]
         names += [f"{len(self.rows) - _ROWS_NAMED:,} more"] if len(self.rows) > _ROWS_NAMED else []
         listed = f"rows {', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else f"row {''.join(names)}"
-        super().__init__(listed.join(template.split("{rows}", 1)))
+        parts = [template] if isinstance(template, str) else template
+        super().__init__(*(part.replace("{rows}", listed, 1) if isinstance(part, str) else part for part in parts))
 
     def named(self, ids: Any) -> "RowError":
         """The same error, with the rows called by their ids."""
-        return RowError(self.template, self.rows, ids)
+        return type(self)(self.template, self.rows, ids)
 
 
-def warn_caller(message: str) -> None:
+def warn_caller(*parts: Part) -> None:
     """Warn at the line that called into this package."""
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "spanlink":
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(InputWarning(*parts), stacklevel=level)
 
 
 def block_rows(width: int) -> int:
@@ -91,7 +96,7 @@ def as_rows(X: Any) -> Array:
 
 def non_finite_error(value: float, row: int, column: int) -> RowError:
     name = "NaN" if np.isnan(value) else "an infinity"
-    return RowError(f"X has {name} at {{rows}}, column {column}; fill or drop it", [row])
+    return RowError((DATA, f" has {name} at {{rows}}, column {column}; fill or drop it"), [row])
 
 
 def refuse_non_finite(block: Array, first_row: int) -> None:
@@ -103,12 +108,13 @@ def check_shape(shape: tuple[int, ...], most_columns: int = MAX_COLUMNS, most_ro
     if len(shape) != 2:
         advice = "; for one value a row, use X.reshape(-1, 1)" if len(shape) == 1 else ""
         advice = "; to flatten each item, use X.reshape(len(X), -1)" if len(shape) > 2 else advice
-        raise ValueError(f"X must be a 2-D table with one row for each item, but has shape {shape}{advice}")
+        problem = f" must be a 2-D table with one row for each item, but has shape {shape}"
+        raise InputError(DATA, problem, Wording(advice, ""))
     for count, name, most in zip(shape, ("rows", "columns"), (most_rows, most_columns), strict=True):
         if count == 0:
-            raise ValueError(f"X has no {name}: its shape is {shape}")
+            raise InputError(DATA, f" has no {name}: its shape is {shape}")
         if count > most:
-            raise ValueError(f"X has {count:,} {name}; the limit is {most:,}")
+            raise InputError(DATA, f" has {count:,} {name}; the limit is {most:,}")
 
 
 def check_width(new: int, fitted: int) -> None:
@@ -118,8 +124,8 @@ def check_width(new: int, fitted: int) -> None:
 
 def _check_real(dtype: np.dtype[Any]) -> None:
     if dtype.kind not in "biuf":
-        advice = '; for text labels, use metric="hamming" or "allelic"' if dtype.kind in "SUT" else ""
-        raise ValueError(f"X must hold real numbers, not {dtype}{advice}")
+        advice: list[Part] = ["; for text labels, use ", Parameter("metric", "hamming"), " or allelic"]
+        raise InputError(DATA, f" must hold real numbers, not {dtype}", *advice * (dtype.kind in "SUT"))
 
 
 def _place(index: Any) -> str:
@@ -166,5 +172,7 @@ def _warn_if_distance_matrix(data: Array) -> None:
         blocks = spans(count, block_rows(count))
         if all((data[rows] >= 0).all() and np.allclose(data[rows], data[:, rows].T) for rows in blocks):
             warn_caller(
-                'X looks like a distance matrix, but is clustered as rows; for distances, pass metric="precomputed"'
+                DATA,
+                " looks like a distance matrix, but is clustered as rows; for distances, pass ",
+                Parameter("metric", "precomputed"),
             )

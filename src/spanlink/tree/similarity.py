@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from spanlink.runtime.arguments import real_number
+from spanlink.runtime.errors import InputError, Parameter
 
 _LEAST_SIMILARITY = {"jaccard": 0.0, "cosine": -1.0, "correlation": -1.0}  # the metrics that are 1 - a similarity
 ROUNDING = 2.0**-50  # of a similarity, of one minus it, and of such a distance, together
@@ -12,7 +13,8 @@ ROUNDING = 2.0**-50  # of a similarity, of one minus it, and of such a distance,
 def height_of(name: str, similarity: Any, metric: str, instead: str) -> float:
     """One minus a similarity. ``instead`` names the argument that other metrics take."""
     if metric not in _LEAST_SIMILARITY:
-        raise ValueError(f"{name} needs one of {', '.join(_LEAST_SIMILARITY)}, not {metric}; use {instead}")
+        problem = f" needs one of {', '.join(_LEAST_SIMILARITY)}, not {metric}; use "
+        raise InputError(Parameter(name), problem, Parameter(instead))
     return 1 - real_number(name, similarity, _LEAST_SIMILARITY[metric], 1)
 
 
@@ -26,5 +28,5 @@ def find_ceiling(metric: str, max_distance: Any, min_similarity: Any) -> float:
     if min_similarity is None:
         return math.inf if max_distance is None else with_margin(real_number("max_distance", max_distance), metric)
     if max_distance is not None:
-        raise ValueError("give max_distance or min_similarity, not both")
+        raise InputError("give ", Parameter("max_distance"), " or ", Parameter("min_similarity"), ", not both")
     return with_margin(height_of("min_similarity", min_similarity, metric, "max_distance"), metric)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from spanlink.runtime.compile import Array, jitable, vectorised
+from spanlink.runtime.errors import Wording
 from spanlink.space.codes.quantiser import Radius
 from spanlink.space.metrics.definition import Metric
 from spanlink.space.rows import Row
@@ -114,13 +115,15 @@ def haversine(a: Row, b: Row) -> float:
 
 def _describe_places(block: Array, first_row: int) -> Array:
     if block.shape[1] != 2:
-        raise ValueError(f"haversine needs two columns, latitude then longitude, but X has {block.shape[1]}")
+        raise ValueError(f"haversine needs two columns, latitude then longitude, but there are {block.shape[1]}")
     outside = (np.abs(block) > np.array([np.pi / 2, 2 * np.pi], np.float32)).any(axis=1)  # float32 rounds both up
     if outside.any():
         latitude, longitude = block[outside.argmax()]
         raise RowError(
-            f"{{rows}} of X is ({latitude:g}, {longitude:g}), but haversine needs latitude then longitude in radians; "
-            "for degrees, pass np.radians(X)",
+            (
+                f"{{rows}} is ({latitude:g}, {longitude:g}), but haversine needs latitude then longitude in radians; ",
+                Wording("for degrees, pass np.radians(X)", "for degrees, pass --degrees"),
+            ),
             [first_row + outside.argmax()],
         )
     return np.maximum(np.cos(block[:, :1]), 0)

@@ -7,6 +7,7 @@ import numpy as np
 
 from spanlink.runtime.bits import bit_count
 from spanlink.runtime.compile import Array, jitable
+from spanlink.runtime.errors import DATA, InputError, Parameter
 from spanlink.runtime.processors import available
 from spanlink.runtime.workers import Workers
 from spanlink.space.codes.coder import Coder, Codes, float_limit
@@ -45,6 +46,9 @@ class BitCoder(Coder):
         return Codes(self, table, points)
 
 
+_PACKED = Parameter("packed", True)
+
+
 def _pack(X: Any, fitted: Any, workers: Workers) -> Table:
     data = as_numbers(X)
     count, width = data.shape
@@ -58,17 +62,19 @@ def _pack(X: Any, fitted: Any, workers: Workers) -> Table:
 
     workers.each_block(pack_block, count, 4 * block_rows(width))
     if data.dtype == np.uint8 and data[: block_rows(width)].max() > 127:
-        warn_caller("X looks like packed bits, but each value counts as one bit; for packed bits, pass packed=True")
+        warn_caller(DATA, " looks like packed bits, but each value counts as one bit; for packed bits, pass ", _PACKED)
     return Table(bits, width)
 
 
 def _as_packed(X: Any, fitted: Any, workers: Workers) -> Table:
     data = as_numbers(X)
     if data.dtype.kind not in "iu":
-        raise ValueError(f"with packed=True, X must hold integers whose bits are the features, not {data.dtype}")
+        raise InputError(
+            "with ", _PACKED, ", ", DATA, f" must hold integers whose bits are the features, not {data.dtype}"
+        )
     width = data.shape[1]
     if 8 * data.itemsize * width > MAX_COLUMNS:
-        raise ValueError(f"X has {8 * data.itemsize * width:,} bits in a row; the limit is {MAX_COLUMNS:,}")
+        raise InputError(DATA, f" has {8 * data.itemsize * width:,} bits in a row; the limit is {MAX_COLUMNS:,}")
     if fitted is not None and (known := as_numbers(fitted).dtype).itemsize != data.itemsize:
         raise ValueError(f"the new rows are packed as {data.dtype}, but the fitted ones as {known}")
     if data.itemsize > 1 and (data.strides[1] != data.itemsize or not data.dtype.isnative):

@@ -9,6 +9,7 @@ import numpy as np
 from spanlink.runtime.arguments import real_number
 from spanlink.runtime.bits import float_bits, from_float_bits
 from spanlink.runtime.compile import Array, jitable, vectorised
+from spanlink.runtime.errors import InputError, Parameter
 from spanlink.space.codes.grid import Grid
 from spanlink.space.metrics.definition import Metric
 from spanlink.space.metrics.euclidean import EUCLIDEAN, SAFE_SUM
@@ -72,7 +73,8 @@ def minkowski(p: float | str = 2.0) -> Metric:
     # JSON has no infinity, so a saved tree spells it.
     power = math.inf if isinstance(p, str) and p == "inf" else real_number("p", p)
     if power == 0:
-        raise ValueError('p must be above 0; to count the columns that differ, use metric="hamming"')
+        advice = "; to count the columns that differ, use "
+        raise InputError(Parameter("p"), " must be above 0", advice, Parameter("metric", "hamming"))
 
     def describe(block: Array, first_row: int) -> Array:
         return np.full((len(block), 1), power)

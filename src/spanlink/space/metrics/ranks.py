@@ -5,6 +5,7 @@ cell for most data. Rows added at the end change no earlier rank.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,34 @@ from spanlink.space.validation import as_array, check_shape, check_width
 
 _STRIP_VALUES = 2**20  # columns are read in strips, so that most of each cache line fetched is used
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A table of labels as ``values[codes]``, in far less room than a Python object for each cell."""
+
+    codes: Array
+    values: Array
+    ndim = 2
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.codes.shape
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> "Labels":
+        return Labels(self.codes[rows], self.values)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return np.asarray(self.values[self.codes], dtype)
+
+
+def is_empty(value: Any) -> bool:
+    """None, or a value that does not equal itself: NaN, and pandas' NA and NaT."""
+    same = value == value
+    return value is None or not (isinstance(same, bool | np.bool_) and same)
 
 
 def rank_columns(X: Any, fitted: Any, rank: Callable[[Array], Array], workers: Workers) -> Array:
@@ -40,12 +69,15 @@ def rank_columns(X: Any, fitted: Any, rank: Callable[[Array], Array], workers: W
 
 def _as_labels(X: Any) -> Any:
     # A data frame's columns keep their own types. In a list, NumPy would round large integers that are beside a NaN.
-    table = X if hasattr(X, "iloc") else as_array(np.array(X, object) if isinstance(X, list | tuple) else X)
+    is_table = hasattr(X, "iloc") or isinstance(X, Labels)
+    table = X if is_table else as_array(np.array(X, object) if isinstance(X, list | tuple) else X)
     check_shape(table.shape)
     return table
 
 
 def _columns(table: Any, strip: slice) -> Any:
+    if isinstance(table, Labels):
+        return [Labels(codes, table.values) for codes in _columns(table.codes, strip)]
     if isinstance(table, np.ndarray):
         return np.ascontiguousarray(np.ascontiguousarray(table[:, strip]).T)
     return [column for _, column in table.iloc[:, strip].items()]
@@ -58,6 +90,9 @@ def _distinct(parts: tuple[Any, ...]) -> tuple[Array, Array]:
         joined, values = _distinct((np.concatenate([known, values], dtype=object),))
         return joined[len(known) + places], values
     (column,) = parts
+    if isinstance(column, Labels):
+        places, codes = _distinct((column.codes,))
+        return places, column.values[codes]
     if not isinstance(column, np.ndarray):
         places, values = column.factorize()
         if places.min() >= 0:
