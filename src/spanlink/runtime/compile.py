@@ -44,6 +44,11 @@ def jitable(function: Function) -> Function:
     return register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
+def inlined(function: Function) -> Function:
+    """A jitable function that is always inlined, for a hot call whose arguments are many arrays."""
+    return register_jitable(no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
 def vectorised(function: Function) -> Function:
     """A jitable function whose sums may be reordered into vector lanes. Infinities and NaN keep their meaning."""
     return register_jitable(no_cfunc_wrapper=True, fastmath={"reassoc", "contract"}, **_OPTIONS)(function)

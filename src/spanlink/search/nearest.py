@@ -52,7 +52,9 @@ class NearestSearch:
         bounds = np.full(len(queries), np.inf)
         starts = self._guesses(queries, bounds)
         self._shorten(queries, starts, len(queries) * len(self._members))
-        self._search(queries, starts, bounds, None, consume)
+        # Queries with like thresholds need the same codes, and so should share panels.
+        order = np.argsort(starts, kind="stable")
+        self._search(queries[order], starts[order], bounds, None, consume)
 
     def of_members(self, bounds: Array, groups: Array, sides: Array | None, guesses: bool, consume: Consumer) -> None:
         """For the positions of a leaf order whose bound is not negative. ``groups`` and ``sides`` are as in a Plan.

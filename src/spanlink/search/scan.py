@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spanlink.runtime.bits import highest_of_64, lowest_bit, lowest_bits, nonzero_of_64
-from spanlink.runtime.compile import Array, as_int64, jitable, kernel
+from spanlink.runtime.compile import Array, as_int64, inlined, jitable, kernel
 from spanlink.runtime.heaps import Heaps, precedes, replace_least
 from spanlink.runtime.memory import address, is_raised, pointer, stack
 from spanlink.space.codes.coder import limit, pack, pair_keys, prefetch_codes, starting_at, tile
@@ -30,7 +30,8 @@ MOST_ROWS = 32 * TILE_ROWS  # of one call of a tile; a multiple of 64
 _BATCH = 256  # survivors that are dealt with together, so that their rows can be prefetched
 MOST_WAITING = _BATCH + MOST_ROWS * PANEL
 _AHEAD = 4  # pairs between prefetching and measuring
-_TRIAL_SHARE = 1 / 8  # of the finer codes' cost that may be spent on finding out that these still fail
+_TRIAL_ROWS = 4 * TILE_ROWS
+_TRIAL_SHARE = 1 / 32  # of the finer codes' cost that may be spent on finding out that these still fail
 
 COSTS = np.dtype([(name, np.float64) for name in ("pair", "saving", "sift", "distance", "credit")])
 TALLY = np.dtype([(name, np.int64) for name in ("compared", "sifted", "measured", "found", "waiting", "listed")])
@@ -138,7 +139,7 @@ def scan(job: Scan, panels: Array, cursors: Array, chunk: int, step: int, stop: 
     return True
 
 
-@jitable
+@inlined
 def _set_threshold(job: Scan, column: int, threshold: float) -> None:
     state, tree, member = job.state, job.tree, job.columns.members[column]
     state.thresholds[column], state.limits[column] = threshold, -NO_LIMIT
@@ -173,7 +174,7 @@ def _first_before(rows: Array, begin: int, end: int, position: int) -> int:
     return end
 
 
-@jitable
+@inlined
 def _filter(job: Scan, panel: int, packed: int, cursor: int, end: int, step: int, stop: Array) -> int:
     """Run the listed rows ``cursor:end`` past a panel, while it has credit. Returns how far it got."""
     masks, rows = stack(MOST_ROWS, np.int64), job.tree.rows
@@ -192,12 +193,13 @@ def _filter(job: Scan, panel: int, packed: int, cursor: int, end: int, step: int
         if highest_of_64(limits) == -NO_LIMIT:
             cursor += count
             continue
-        count = done = min(count, step)
+        # With little credit, the codes are on trial, and a long call could be wasted.
+        count = done = min(count, step, MOST_ROWS if state.credits[panel] > PANEL * each else _TRIAL_ROWS)
         tile(job.rows.codes, starting_at(job.rows.members, cursor), count, packed, limits, thresholds, masks, 0)
-        slot, credit = tally.waiting, min(state.credits[panel], costs.credit) + count * costs.saving
+        slot, credit = tally.waiting, min(state.credits[panel], costs.credit)
         for base in range(0, count, 64):
             hits = nonzero_of_64(address(masks) + 8 * base) & lowest_bits(count - base)
-            while hits and credit >= 0:
+            while hits and done == count:
                 row, hits = base + lowest_bit(hits), hits & (hits - 1)
                 mask = masks[row]
                 if costs.sift:
@@ -209,9 +211,9 @@ def _filter(job: Scan, panel: int, packed: int, cursor: int, end: int, step: int
                     waiting.thresholds[place] = state.thresholds[column]
                     waiting.wide_limits[place] = state.wide_limits[column]
                     slot, credit = slot + 1, credit - each
-                if credit < 0:
+                if credit + (row + 1) * costs.saving < 0:
                     done = row + 1
-        state.credits[panel] = credit - (count - done) * (costs.saving + PANEL * costs.pair)
+        state.credits[panel] = credit + done * costs.saving - (count - done) * PANEL * costs.pair
         tally.waiting, tally.compared, cursor = slot, tally.compared + count * PANEL, cursor + done
     return cursor
 
@@ -240,7 +242,7 @@ def _sift(job: Scan) -> None:
     job.tally.sifted, job.tally.waiting = job.tally.sifted + count, kept
 
 
-@jitable
+@inlined
 def _point(side: Side, item: int) -> int:
     return as_int64(side.points[side.members[item]])
 
@@ -268,7 +270,7 @@ def _settle(job: Scan) -> None:
     tally.measured, tally.waiting = tally.measured + tally.waiting, 0
 
 
-@jitable
+@inlined
 def _keep_pair(job: Scan, slot: int, length: float) -> bool:
     tree, state, findings, listed = job.tree, job.state, job.findings, job.tally.listed
     column, row = as_int64(job.waiting.columns[slot]), as_int64(job.waiting.rows[slot])
@@ -288,7 +290,7 @@ def _keep_pair(job: Scan, slot: int, length: float) -> bool:
     return True
 
 
-@jitable
+@inlined
 def _keep_nearest(job: Scan, column: int, row: int, length: float) -> bool:
     """Of rows that are equally near, those listed first are kept."""
     heaps, k = job.findings.heaps, job.findings.k

@@ -84,6 +84,11 @@ class _Floats:
             counts = builder.fcmp_ordered("!=", builder.fmul(builder.fmul(difference, column), row), self.number(0))
             return builder.select(counts, builder.fadd(total, self.number(1)), total)
         size = self.call("fabs", difference)
+        if term == "greatest" and self.vector.count * self.bits == 512:
+            # Floats without a sign order as their bits do, and an integer maximum leaves the adders free.
+            both = (builder.bitcast(value, self.integers) for value in (size, total))
+            name = f"llvm.umax.v{self.vector.count}i{self.bits}"
+            return builder.bitcast(call_llvm(builder, name, self.integers, *both), self.vector)
         if term == "greatest":
             return self.larger(size, total)
         return builder.fadd(total, size if term == "absolute" else self.power(size, p))
