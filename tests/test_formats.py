@@ -81,6 +81,7 @@ def test_numbers_in_an_unclear_form_are_neither_dropped_nor_taken(cell, cause):
 
 
 def test_vectors_without_brackets():
+    assert contents(write(lines([row] for row in VECTORS))) == (None, VECTORS)
     assert contents(write("text,v\na,0.5 -1 4\nb,1 2 3\n")) == (["a", "b"], [[0.5, -1, 4], [1, 2, 3]])
     long = lines([("text", "size", "v"), *((word, 7, ",".join(map(str, row * 3))) for word, row in PAIRED)])
     assert contents(write(long)) == (WORDS, [row * 3 for row in VECTORS])
@@ -94,6 +95,7 @@ PAIRED = list(zip(WORDS, VECTORS, strict=True))
     [
         ("1,2,3\n1.5,2.5,3.5\n7.5,8.5,9.5\n", "", "--no-header"),
         ("0,1,2\n1.5,2.5,3.5\n7.5,8.5,9.5\n", "", "--no-header"),
+        ("a,NaN,NaN\nb,1.5,2\nc,2.5,2\n", "", "could be the header"),
         ("id,17,3,9\na,1,2,3\nb,4,5,6\n", "", "--header"),
         ("red,small\nblue,large\nblue,large\n", "-m hamming", "--header"),
         ("doc,key,class,cat\na,1,0,2\nb,3,0,1\nc,0,4,1\n", "", "--columns '*,key,class'"),
@@ -102,6 +104,11 @@ PAIRED = list(zip(WORDS, VECTORS, strict=True))
         ("ST,a,b,c,group\n1,1,1,1,CC1\n2,2,1,1,CC2\n", "-m allelic", "--ignore group"),
         ("FILE,ST,a,b\nx,11,1,1\ny,11,2,1\n", "-m allelic", "--ignore ST"),
         ("p\tp\t0\np\tq\t2\nq\tp\t2\n", "", "--metric precomputed"),
+        ("1\t1\t0\n1\t2\t5\n2\t1\t5\n2\t2\t0\n", "", "--metric precomputed"),
+        ("a,b,similarity\np,q,0.9\nq,r,0.1\n", "-m precomputed", "not a similarity"),
+        (lines(["n", *range(1, at + 1)] for at in range(9)), "", "--metric precomputed"),
+        ("FILE,quality,a,b\nx,98.5,1,1\ny,97.25,2,1\n", "-m allelic", "--ignore quality"),
+        ("1 1:0.5 2:1.5\n0 1:0.25 2:3.5\n1 1:0.75 2:2.5\n", "", "'1:0.5' is not"),
         ("name,X,Y\na,10.5,60.5\nb,11.5,60.5\n", "-m haversine --degrees", "--columns Y,X"),
         ('word\tx\ty\n"\t0.5\t1\nb\t1.5\t2\n"\t2.5\t3\n', "", "--no-quotes"),
         ("a,x,y\n" + "ND,0.5,1.5\n" * 1100 + "0.25,0.5,1.5\n", "", "column a has numbers"),
@@ -119,6 +126,8 @@ def test_names_alone_do_not_cost_a_row_or_a_measurement():
     assert read(write("CO,NO,NO2\n2.6,166,113\n2.0,160,92\n2.2,900,113\n")).columns == ["CO", "NO", "NO2"]
     assert read(write("doc,.,%,cat\na,1,0,2\nb,1,5,2\n")).columns == [".", "%", "cat"]
     assert read(write("id_1,1,2\nid_2,1,5\nid_3,4,2\n")).ids == ["id_1", "id_2", "id_3"]
+    assert read(write("sample,10,25\na,A,C\nb,A,G\n"), metric="hamming").ids == ["a", "b"]
+    assert contents(write("   10   0.5\n  200  -1.5 \n   10   2.5\n"))[1] == [[10, 0.5], [200, -1.5], [10, 2.5]]
     wide = np.random.default_rng(0).integers(2, size=(5, 20))
     assert contents(write(lines([range(20), *wide], ","))) == (None, wide.tolist())
 
@@ -187,6 +196,8 @@ MATRICES = {
         for pad in ("", "NA")
     },
     "columns in another order": lines(row[::-1] for row in [["name", *"pqrs"], *triangle("square")]),
+    "zeros above": lines([["", *"pqrs"], *triangle("lower", pad=0)]),
+    "as R prints it": lines([["", *"pqr"], *triangle("lower")[1:]]),
     "no header": lines(triangle("square")),
     "R": lines(["pqrs", *triangle("square")], " "),
 }
@@ -281,7 +292,7 @@ def test_fvecs():
 
 def test_json_lines():
     days = [f"2024-01-0{day}" for day in range(1, 5)]
-    rows = [{"id": day, "meta": {"n": 1}, "tags": ["a"], "v": row} for day, row in zip(days, VECTORS, strict=True)]
+    rows = [{"id": day, "meta": {"n": 1, "v": row}, "tags": ["a"]} for day, row in zip(days, VECTORS, strict=True)]
     text = "".join(json.dumps(row) + "\n" for row in rows)
     Path("rows.jsonl.bz2").write_bytes(bz2.compress(text.encode()))
     assert contents(write(text, "part.json")) == contents("rows.jsonl.bz2") == (days, VECTORS)

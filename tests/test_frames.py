@@ -103,6 +103,9 @@ def test_doubts_and_bad_cells_are_named_in_python_terms():
 
 def test_a_matrix_with_its_names():
     frame = pd.DataFrame({"sample": ["p", "q"], "p": [0, 2], "q": [2, 0]})
-    for data in frame, frame.set_index("sample"), pa.table(frame):
+    pairs = pd.DataFrame({"from": ["p", "q"], "to": ["q", "p"], "snps": [2, 2]})
+    with pytest.raises(ValueError, match=r'pairs.*metric="precomputed"'):
+        spanlink.fit(pairs)
+    for data in frame, frame.set_index("sample"), pa.table(frame), pairs:
         tree = spanlink.fit(data, "precomputed")
         assert (tree.heights.tolist(), tree.ids.tolist()) == ([2], ["p", "q"])

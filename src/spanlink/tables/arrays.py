@@ -91,7 +91,7 @@ def _pick_arrays(
     shapes: Shapes, load: Callable[[str], Any], request: Request, main: str = "train", index: str = ""
 ) -> Data:
     """The rows are the only table, or else the ``main`` one. The ids are the ``index``, or a list named like ids."""
-    tables = [name for name, shape in shapes.items() if len(shape) >= 2] or list(shapes)
+    tables = [name for name, shape in shapes.items() if len(shape) == 2] or list(shapes)
     name = (request.dataset or "").lstrip("/") or (tables[0] if len(tables) == 1 else main)
     if name not in shapes:
         held = listed([f"{key} {shapes[key]}" for key in tables], 20) or "no array"

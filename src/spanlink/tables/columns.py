@@ -22,7 +22,9 @@ _KINDS = {
     # Numbers in brackets or braces, eight or more in any way, and Spark's struct.
     "vector": rf"[\[{{][\[\s]*{_ITEM}(?:[\s,;)]+{_ITEM})*[\s,)]*(?:[\]}}]\W*$|\]\W*\[|\.\.\.)"
     rf"|[\[({{\s]*(?:{_ITEM}[\s,;)]+){{7}}{_ITEM}|\{{type: [01], size",
-    "compound": rf"\(?{_ITEM}(?:[\s,;]+{_ITEM})+\)?$|[\[({{].*[\[:]\s*-?\d|<bytes>",  # numbers, in no clear form
+    # Data in no clear form: a few numbers in one cell, LIBSVM's index:value, and bytes.
+    "compound": rf"\(?{_ITEM}(?:[\s,;]+{_ITEM})+\)?$|[\[({{].*[\[:]\s*-?\d|\d+:(?:-?\d*\.\d+|\d)$"
+    r"|<bytes>|\{bytes: ",
 }
 _KIND = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _KINDS.items()), re.IGNORECASE)
 _HEX = re.compile(r"(0x)?[\da-f]{8,}", re.IGNORECASE)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from spanlink.runtime.errors import InputError, Parameter, Wording
 from spanlink.tables.cells import as_text, trimmed
 from spanlink.tables.columns import Column, find_column, is_number, listed, matching
 from spanlink.tables.request import Data, Request, Roles
@@ -34,39 +35,56 @@ def matrix_roles(columns: list[Column], request: Request, index: Sequence[int]) 
     return Roles(ids, features, kept, "vector" if columns[features[0]].kind == "vector" else "plain")
 
 
-def in_row_order(data: Any) -> Data:
-    """A matrix whose columns are named after its rows may list them in another order."""
+def from_matrix(data: Any) -> Data:
+    """Columns that are named after the rows may come in another order, and zeros may stand in for one half."""
     names = [name.strip() for name in data.ids or ()]
-    if names != data.columns and sorted(names) == sorted(data.columns):
+    is_headed = data.columns != [str(at + 2) for at in range(len(names))]
+    if is_headed and names != data.columns and sorted(names) == sorted(data.columns):
         position = {name: at for at, name in enumerate(data.columns)}
         data.rows, data.columns = data.rows[:, [position[name] for name in names]], names
+    for half in (data.rows, data.rows.T) if data.rows.shape[0] == data.rows.shape[1] > 2 else ():
+        if not half[0].any() and half[:, 0].any() and not np.triu(half).any():
+            data.rows, data.notes = half + half.T, [*data.notes, "one half of the matrix is all zeros: read the other"]
     return data
 
 
-def are_pairs(columns: list[Column], request: Request) -> Roles | None:
+def _is_mash(columns: list[Column]) -> bool:
+    """After the distance, mash writes a p-value, and the shared hashes as in 456/1000."""
+    return len(columns) == 5 and all(re.fullmatch(r"\d+/\d+", value) for value in columns[4].values or [""])
+
+
+def refuse_pairs(columns: list[Column], request: Request) -> None:
+    """Under a metric of rows, each pair would become a row."""
+    used = [column for column in columns if column.heading != "index"]
+    if len(used) < 3 or used[2].kind != "number" or request.columns or request.id_column or request.like:
+        return
+    first, second, third = (column.values for column in used[:3])
+    is_self = [a == b for a, b in zip(first, second, strict=False)]
+    if used[0].kind == used[1].kind == "word":  # the same names on both sides, or one name against many
+        are_pairs = bool({*first} & {*second}) or (len(used) == 3 and len({*first}) == 1 and used[1].is_distinct)
+    else:
+        is_zero = [bool(_ZERO.fullmatch(value)) for value in third]
+        are_pairs = len(used) == 3 and not used[0].is_distinct and any(is_self) and is_self == is_zero
+    if _is_mash(used) or (are_pairs and not all(is_self)):
+        advice = Parameter("metric", "precomputed"), ". To cluster its lines, pick their features"
+        problem = "the table looks like a list of pairs and their distances; for that, pass "
+        raise InputError(problem, *advice, Wording("", " with --columns"))
+
+
+def pair_roles(columns: list[Column], request: Request) -> Roles | None:
     """If each row is two names and a distance, its roles, in which the names are the kept columns."""
     free = [at for at, column in enumerate(columns) if not column.is_padding and column.heading != "index"]
-    if len(free) < 3 or columns[free[2]].kind != "number" or request.id_column:
+    used, names = [columns[at] for at in free], [column.name for column in columns]
+    if len(used) < 3 or used[2].kind != "number" or request.id_column:
         return None
-    first, second, *_ = used = [columns[at] for at in free]
-    is_mash = len(used) == 5 and all(re.fullmatch(r"\d+/\d+", value) for value in used[4].values or [""])
-    if request.metric != "precomputed":
-        is_shared = {*first.values} & {*second.values} and first.values != second.values
-        if (is_mash or (is_shared and first.kind == second.kind == "word")) and not request.columns:
-            raise ValueError(
-                "the table looks like a list of pairs and their distances; for that, pass --metric precomputed. "
-                "To cluster its lines as rows, name their features with --columns"
-            )
+    is_matrix = len(used[0].values) <= len(used) and (has_zero_diagonal(used) or has_zero_diagonal(used[1:]))
+    if is_matrix or (used[1].kind == "number" and not (used[1].is_whole and (len(used) == 3 or _is_mash(used)))):
         return None
-    is_matrix = len(first.values) <= len(used) and (has_zero_diagonal(used) or has_zero_diagonal(used[1:]))
-    if is_matrix or (second.kind == "number" and not (second.is_whole and (len(used) == 3 or is_mash))):
-        return None
-    names = [column.name for column in columns]
-    values = matching(names, request.columns) or [
-        at for at in free[2 : 3 if is_mash else None] if not columns[at].is_text
-    ]
-    if len(values := [at for at in values if at not in free[:2]]) != 1:
-        raise ValueError(f"the table lists pairs; pick their distances among {listed(names[2:])} with --columns")
+    numbers = free[2:3] if _is_mash(used) else [at for at in free[2:] if not columns[at].is_text]
+    values = [at for at in matching(names, request.columns) if at not in free[:2]] or numbers
+    if values[1:] or (re.search(r"(?i)simil|ident|tanimoto|score|\bani\b", names[values[0]]) and not request.columns):
+        among = listed([names[at] for at in numbers])
+        raise ValueError(f"pairs need a distance, not a similarity; if one of {among} is that, pick it with --columns")
     return Roles([], values, free[:2])
 
 
@@ -109,7 +127,9 @@ def read_triangle(lines: Iterator[list[str]], request: Request) -> Data:
             rows[-1] = rows[-1][0], np.append(rows[-1][1], np.array(filled(line), float))
         else:
             rows.append(split(filled(line)))
-    if not (count or request.header or (first[1:] and first[-2:] == [name for name, _ in rows[-2:]])):
+    if not count and first[1:] and first[1:] == [name for name, _ in rows[:-1]]:  # R leaves out the empty first row
+        rows.insert(0, split(first[:1]))
+    elif not (count or request.header or (first[1:] and first[-2:] == [name for name, _ in rows[-2:]])):
         rows.insert(0, split(first))
         if not (request.id_column or request.no_id) and all(is_number(name) for name, _ in rows):
             raise ValueError("the triangle's first column could be names or distances; pass --id-column 1 or --no-id")

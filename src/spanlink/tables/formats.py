@@ -79,12 +79,16 @@ def read_text(path: Path, request: Request) -> Source | Data:
         if request.metric not in (None, "jaccard", "bits"):
             raise ValueError("FPS holds packed bits, so the metric must be jaccard or bits")
         skip = sum(line.startswith("#") for line in text.head)
-        source = Text(path, replace(bare, delimiter="\t", skip_lines=skip, decimal=".")).source()
+        mark = "\t" if "\t" in text.head[-1] else " "
+        source = Text(path, replace(bare, delimiter=mark, skip_lines=skip, decimal=".")).source()
         return replace(source, roles=Roles([1] if source.names[1:] else [], [0], [], "hex"), notes=[])
+    steps = np.diff([len(filled(record.cells)) for record in islice(text.records(), 8)]).tolist()
+    has_count = bool(re.fullmatch(r"\s*\d+\s*", first))
     if request.metric == "precomputed":
-        steps = np.diff([len(filled(record.cells)) for record in islice(text.records(), 8)][-3:]).tolist()
-        if steps in ([1, 1], [-1, -1]) or re.fullmatch(r"\s*\d+\s*", first):
+        if has_count or steps[-2:] in ([1, 1], [-1, -1]):
             return read_triangle((record.cells for record in text.records()), request)
+    elif steps[1:] == [1] * 6 or (has_count and ".phy" in path.suffixes):
+        raise ValueError("this looks like PHYLIP or a triangle of distances; for those, pass --metric precomputed")
     elif request.header is None and request.skip_lines is None and (text.delimiter == " " or ".vec" in path.suffixes):
         sizes = re.fullmatch(r"(\d+) (\d+)\s*", first)
         has_sizes = bool(sizes and text.head[-1].strip("\r\n ").count(" ") == int(sizes[2]) > 1)
@@ -109,4 +113,4 @@ def _read_json_lines(text: Text) -> Source:
     kinds |= {name: pa.uint64() for name in floats if 2**63 <= (pa.compute.max(table[name]).as_py() or 0) <= 2**64}
     if kinds:
         table = read_json(text.stream(), blocks, ParseOptions(pa.schema(kinds))).select(table.column_names)
-    return table_source(table)
+    return table_source(table.flatten().flatten() if len(table) > 1 else table)  # one line may be a whole document

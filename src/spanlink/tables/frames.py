@@ -53,9 +53,13 @@ def _from_pandas(X: Any, request: Request) -> Data:
     if frame.columns.dtype.kind == "i" and "O" not in {kind.kind for kind in frame.dtypes}:  # an array in all but name
         return data
     if request.metric == "precomputed" and X.ndim == 2:
-        return Data(X.iloc[:, 1:], list(map(cell_text, X.iloc[:, 0]))) if X.shape[1] == len(X) + 1 else data
+        return _from_arrow(X, request) if "O" in {kind.kind for kind in X.dtypes} else data  # which may have names
     head = frame.iloc[: sample_size(frame.shape[1])].to_numpy(object).T
     columns = [Column(str(name), cells, request) for name, cells in zip(frame.columns, head, strict=True)]
+    if [column.kind for column in columns[:2]] == ["word", "word"]:
+        from spanlink.tables.distances import refuse_pairs
+
+        refuse_pairs(columns, request)
     roles = assign_roles([*columns, Column("", [], request)], request, [] if is_numbered else [len(columns)])
     if roles.ids and is_numbered:
         data.ids = list(map(cell_text, frame.iloc[:, roles.ids[0]].tolist()))

@@ -16,7 +16,7 @@ from spanlink.runtime.workers import Workers
 from spanlink.space.metrics.ranks import Labels
 from spanlink.tables import cells
 from spanlink.tables.columns import Column, listed, sample_size
-from spanlink.tables.distances import are_pairs, from_pairs, in_row_order, matrix_roles
+from spanlink.tables.distances import from_matrix, from_pairs, matrix_roles, pair_roles, refuse_pairs
 from spanlink.tables.request import Data, Request, Roles, Source
 from spanlink.tables.roles import assign_roles
 
@@ -35,18 +35,19 @@ def read_table(sources: list[Source], request: Request) -> Data:
     if not any(sample):
         raise ValueError("the table has no rows")
     columns = [Column(name, first, request) for name, first in zip(names, sample, strict=True)]
-    if roles := are_pairs(columns, request):
-        return from_pairs(_gather(sources, columns, roles, request))
-    roles = sources[0].roles or (matrix_roles if request.metric == "precomputed" else assign_roles)(
-        columns, request, index
-    )
+    if request.metric != "precomputed":
+        refuse_pairs(columns, request)
+    elif pairs := pair_roles(columns, request):
+        return from_pairs(_gather(sources, columns, pairs, request))
+    assign = matrix_roles if request.metric == "precomputed" else assign_roles
+    roles = sources[0].roles or assign(columns, request, index)
     data = _gather(sources, columns, roles, request)
     if data.ids and data.place and data.ids[-1].strip().lower() in TOTALS:
         rows = data.rows  # a spreadsheet rounds its totals; a word's vector is no total
         total = None if isinstance(rows, Labels) else rows[:-1].sum(axis=0, dtype=np.float64)
         if total is None or any(np.allclose(rows[-1] * count, total, 0.01) for count in (1, len(rows) - 1)):
             raise ValueError(f"{data.place(len(data.ids) - 1)} ({data.ids[-1]!r}) sums up the rows above it; delete it")
-    return in_row_order(data) if request.metric == "precomputed" and columns[-1].name != str(len(names)) else data
+    return from_matrix(data) if request.metric == "precomputed" else data
 
 
 def _gather(sources: list[Source], columns: list[Column], roles: Roles, request: Request) -> Data:

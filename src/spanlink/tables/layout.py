@@ -77,11 +77,13 @@ def _is_header(cells: list[str], rows: list[list[str]], request: Request) -> boo
     alike = [cells[at] for at in telling if kinds[at] in ("number", "hex", columns[at].kind)]
     is_like_rows = columns[0].heading in {heading_kind(value) for value in columns[0].values[:3] if value != cells[0]}
     is_corner = columns[0].is_named and not is_like_rows  # as "id" above names, but not id_1 above id_2
+    if not (telling or is_corner) and any(column.kind == "number" for column in columns):  # only gaps above numbers
+        return None
     if not telling and request.is_categorical and rows and not is_corner:  # words above words
         is_row = any(column.name in column.values for column in columns)
         return False if is_row else (len(rows) >= ENOUGH_ROWS and not columns[-1].is_distinct) or None
     if not alike:
-        return bool(telling) or not {"number", "vector", "bits", "hex"} & {*kinds}
+        return bool(telling) or is_corner or not {"number", "vector", "bits", "hex"} & {*kinds}
     if request.metric == "precomputed" and alike[1:] and len(rows) <= len(cells):
         # The names above are those beside, but so are a bare matrix's distances, which start with 0.
         names, corner = columns[0].values[: len(cells) - 1], Column("", cells[:1], request)
@@ -89,13 +91,14 @@ def _is_header(cells: list[str], rows: list[list[str]], request: Request) -> boo
         return is_named or not cells[0] or has_zero_diagonal(columns) > has_zero_diagonal(columns[1:])
     values = [float(cell.replace(",", ".")) for cell in alike if re.fullmatch(r"-?\d+[.,]?\d*", cell)]
     is_ordered = values[1:] and len(values) == len(alike) and values in (sorted({*values}), sorted({*values})[::-1])
-    is_count = is_ordered and values == list(range(len(values)))  # as pandas names columns by default
-    is_unlike = is_ordered and all(map(str.isdecimal, alike)) and not any(columns[at].is_whole for at in telling[1:])
-    if is_corner and (
-        is_count or is_unlike or len(alike) < len(telling) or (is_ordered and (request.is_categorical or not cells[0]))
-    ):
+    is_wide = len(values) >= ENOUGH_ROWS
+    is_count = is_ordered and values in ([*range(len(values))], [*range(is_wide, len(values) + is_wide)])  # from pandas
+    are_fractions = 2 * sum(columns[at].is_whole for at in telling[1:]) < len(telling) - 1
+    is_unlike = is_ordered and are_fractions and all(map(str.isdecimal, alike))  # such as years or wavelengths
+    are_headings = is_count or is_unlike or (is_ordered and (request.is_categorical or not cells[0]))
+    if is_corner and (are_headings or len(alike) < len(telling)):
         return True
-    if is_ordered and len(values) >= ENOUGH_ROWS:
+    if is_ordered and is_wide:
         return (is_count and (is_unlike or len({*rows[0]}) < len(values) / 2)) or is_corner or None
     has_words = len(alike) < len(telling) and (request.metric != "allelic" or 2 * len(alike) <= len(telling))
     return None if is_count or is_unlike or has_words or is_corner else False

@@ -66,7 +66,7 @@ def _set_aside(columns: list[Column], free: list[int], request: Request, has_ids
         is_id = is_among_calls or len(first.values) >= ENOUGH_ROWS
     elif first.kind == "number":
         is_sure = first.heading == "id" or (first.is_named and (request.is_categorical or first.is_serial))
-        is_id = first.is_zero_padded or (first.is_whole and is_sure)
+        is_id = first.is_zero_padded or (is_sure and (first.is_whole or request.is_categorical))
     else:
         is_id = first.kind == "hex" and first.is_named
     if request.is_categorical:  # then words are features too
@@ -90,6 +90,7 @@ def _refuse_doubts(columns: list[Column], used: list[int], named: list[int], ids
     has_names = bool(ids) and not columns[ids[0]].is_row_number
     # A trait that most of the features share is no sign of an id.
     are_distinct = 2 * sum(columns[at].is_distinct and columns[at].is_whole for at in used[1:]) >= len(used)
+    are_whole = 2 * sum(columns[at].is_whole for at in used) > len(used)
     are_words = 2 * sum(columns[at].kind == "word" for at in used) > len(used)
 
     def doubt(column: Column, is_first: bool) -> str:
@@ -99,6 +100,9 @@ def _refuse_doubts(columns: list[Column], used: list[int], named: list[int], ids
             return ""
         if request.metric == "allelic" and {*column.counts} == {"number" if are_words else "word"}:
             return f"holds {column.kind}s, unlike the other loci"
+        fractions = (re.fullmatch(r"\d+\.0*[1-9]\d*", value) for value in column.values)
+        if request.metric == "allelic" and are_whole and 2 * sum(map(bool, fractions)) > len(column.values):
+            return "holds fractions, not alleles"
         could_be_id = is_first and not (has_names or request.is_frame) and column.is_distinct and column.values[1:]
         if could_be_id and (column.kind == "word" or column.is_serial or (column.is_whole and not are_distinct)):
             return "differs in each row, like an id"

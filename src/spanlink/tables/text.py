@@ -31,21 +31,25 @@ class Text:
 
     def __init__(self, path: Path, request: Request) -> None:
         self.path, self.request = path, request
+        self._unpadded: bytes | None = None
         self.head = list(islice(filter(str.strip, self._lines(request.skip_lines)), _HEAD_LINES))
         if not self.head:
             raise ValueError("the file has no rows")
         # The sniffer needs lines that agree. Titles and totals lie at the ends, and a triangle's lines all differ.
         text = re.sub(r'(?<![^\s;,|])"(?:[^"]|"")*"|\[[^\[\]\t\n]*\]|["\']', "_", "".join(self.head))
         lines = re.split(r" *[\r\n]+ *", text.strip("\r\n "))
-        sample = "\n".join(lines[len(lines) // 2 :][: 1 if request.metric == "precomputed" else 3])
+        later = lines[len(lines) // 2 :]
+        sample = max(later, key=len) if request.metric == "precomputed" else "\n".join(later[:3])
         sniffer = csv.Sniffer()
         sniffer.preferred = list(_DELIMITERS)
-        self.delimiter = request.delimiter or ("\t" if "\t" in sample else ",")
+        self.delimiter = request.delimiter or ("," if "," in sample and "\t" not in sample else "\t")
         with suppress(csv.Error):  # one column has no delimiter to find
             self.delimiter = request.delimiter or sniffer.sniff(re.sub(" +", " ", sample), _DELIMITERS).delimiter
 
     def stream(self) -> Any:
         """The file as UTF-8."""
+        if self._unpadded is not None:
+            return pa.BufferReader(self._unpadded)
         compression = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}.get(self.path.suffix.lower())
         unpacked = pa.input_stream(pa.OSFile(bytes(self.path)), compression=compression)
         return pa.transcoding_input_stream(unpacked, self.request.encoding, "utf-8")
@@ -69,6 +73,10 @@ class Text:
             raise ValueError(_STRAY_QUOTE.format(last + 1)) from None
 
     def source(self) -> Source:
+        if self.delimiter == " " != self.request.delimiter and any(
+            "  " in line and '"' not in line for line in self.head
+        ):
+            self._unpadded = re.sub(rb"(?m)^ +| +(?= |\r?$)", b"", self.stream().read())  # of aligned columns
         head = list(islice(self.records(), sample_size(self.head[-1].count(self.delimiter) + 1) + _HEAD_LINES // 4))
         self.layout = layout = find_layout(head, self.delimiter, self.request)
         self.sample = list(zip(*layout.rows, strict=True))
