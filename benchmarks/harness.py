@@ -38,9 +38,9 @@ def in_turn(calls, repeats):
     return {name: min((results[name] for results in rounds), key=lambda run: run[1]) for name in calls}
 
 
-def memory_bound(X):
+def memory_bound(X, min_samples=1):
     """The most that an exact fit may take beyond its input."""
-    return 4 * X.size + 500 * len(X) + 100e6
+    return 4 * X.size + (500 if min_samples == 1 else 1500) * len(X) + 100e6
 
 
 def header(*names):

@@ -28,10 +28,11 @@ def nndescent(X, k):
     return kruskal(*NNDescent(X, n_neighbors=k, random_state=0, n_jobs=-1).neighbor_graph)
 
 
-def quitefastmst(X):
+def quitefastmst(X, min_samples=1):
     from quitefastmst import mst_euclid
 
-    heights, ends = mst_euclid(X)[:2]
+    # Its M leaves out the row itself.
+    heights, ends = mst_euclid(X, M=min_samples - 1)[:2]
     return Edges(ends, heights.astype(np.float64))
 
 

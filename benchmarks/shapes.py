@@ -1,6 +1,6 @@
-"""Timings on generated data: small inputs, start-up, hard shapes, few dimensions, and every feature by size.
+"""Timings on generated data: small inputs, start-up, hard shapes, and every feature by size.
 
-python benchmarks/shapes.py small|startup|hard|low|features...
+python benchmarks/shapes.py small|startup|hard|features...
 """
 
 import os
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import peers
-from harness import clustered, embeddings, header, measure, megabytes, memory_bound, row
+from harness import embeddings, header, measure, megabytes, memory_bound, row
 
 import spanlink
 
@@ -57,17 +57,6 @@ def hard(rows=100_000, columns=128):
         rough, *rough_costs = measure(partial(spanlink.fit, X, algorithm="approximate"))
         cells = [cell for seconds, peak in (costs, rough_costs) for cell in (seconds, megabytes(peak))]
         row(name, *cells, f"{spanlink.cophenetic_correlation(exact, rough):.4f}", megabytes(memory_bound(X)))
-
-
-def low(rows=1_000_000):
-    header(f"{rows:,} rows", "spanlink s", "quitefastmst s", "ratio", "peak MB")
-    for columns in (2, 5, 10):
-        for name, X in (("uniform", rng.random((rows, columns))), ("clustered", clustered(rng, rows, columns))):
-            spanlink.fit(X[:5000])
-            repeats = 3 if columns < 5 else 1
-            ours, theirs = (measure(partial(function, X), repeats) for function in (peers.ours, peers.quitefastmst))
-            np.testing.assert_allclose(ours[0].weights.sum(), theirs[0].weights.sum(), rtol=1e-6)
-            row(f"{name}, {columns} columns", ours[1], theirs[1], f"{ours[1] / theirs[1]:.2f}", megabytes(ours[2]))
 
 
 def _features(X, folder):
@@ -122,7 +111,7 @@ def features(sizes=(1000, 100_000, 1_000_000), columns=48):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (small, startup, hard, low, features)}
+    tables = {table.__name__: table for table in (small, startup, hard, features)}
     if len(sys.argv) < 2 or not set(sys.argv[1:]) <= set(tables):
         sys.exit(__doc__)
     for name in sys.argv[1:]:

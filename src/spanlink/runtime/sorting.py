@@ -111,22 +111,28 @@ def _sort_bins(units: Units, bins: Bins) -> None:
 def sort_bin(start: int, count: int, spare: int) -> None:
     """Sort the pairs at an address, in linear time if their first numbers are evenly spread."""
     pairs, sliced, ends = pointer(start, np.int64), pointer(spare, np.int64), stack(_SLICES, np.uint32)
-    low, high, shift = 2**63 - 1, 0, 0
-    for item in range(count):
-        # The bits of 0.0 lie far below those of other floats, so they do not count toward the range.
-        low, high = min(low, pairs[2 * item] if pairs[2 * item] else low), max(high, pairs[2 * item])
-    low = min(low, high)
+    low, high, shift, column = 0, 0, 0, -1
+    while low == high and column < 1:  # where the first numbers all tie, the second ones spread the pairs
+        low, high, column = 2**63 - 1, 0, column + 1
+        for item in range(count):
+            key = pairs[2 * item + column]
+            low, high = min(low, key), max(high, key)
+    keys = pointer(start + 8 * column, np.int64)
+    if low == 0:  # the bits of 0.0 lie far below those of other floats, so they do not count toward the range
+        low = high
+        for item in range(count):
+            low = min(low, keys[2 * item] if keys[2 * item] else low)
     while (high - low) >> shift >= min(4 * count, _SLICES) and count:
         shift += 1
     slices, total = ((high - low) >> shift) + 1, 0
     for part in range(slices):
         ends[part] = 0
     for item in range(count):
-        ends[max(pairs[2 * item] - low, 0) >> shift] += 1
+        ends[max(keys[2 * item] - low, 0) >> shift] += 1
     for part in range(slices):
         ends[part], total = total, total + ends[part]
     for item in range(count):
-        part = max(pairs[2 * item] - low, 0) >> shift
+        part = max(keys[2 * item] - low, 0) >> shift
         sliced[2 * ends[part]], sliced[2 * ends[part] + 1] = pairs[2 * item], pairs[2 * item + 1]
         ends[part] += 1
     total = 0

@@ -13,7 +13,7 @@ import numpy as np
 from spanlink.runtime.bits import bit_count, lowest_bit
 from spanlink.runtime.compile import Array, as_int64, jitable, kernel
 from spanlink.runtime.memory import address, pointer
-from spanlink.runtime.units import Units, share, take
+from spanlink.runtime.units import Units, if_many, share, take
 from spanlink.runtime.workers import Workers
 from spanlink.search.packets import (
     PACKET,
@@ -93,7 +93,7 @@ def _grow(tree: KDTree, coordinates: Array, workers: Workers) -> None:
             _build(units, tree, coordinates, roots, is_whole, np.empty((2, room)))
 
         room = PACKET * (int(nodes[roots, LEAVES].max()) + 1)
-        share(workers, split, len(roots))
+        share(if_many(workers, tree.size), split, len(roots))
 
     level, top, subtrees = np.zeros(1, np.int32), [], []
     while len(level):
