@@ -21,8 +21,8 @@ from spanlink.runtime.units import Units, is_stopped, share, take
 from spanlink.runtime.workers import Workers
 from spanlink.search.kdedges import MIXED, Nodes, Slots, search_leaf, sum_up_branches
 from spanlink.search.kdnearest import Neighbours, core_distances
-from spanlink.search.kdtree import KDTree, build_tree
-from spanlink.search.packets import PACKET, below_each, first_lanes, other_than
+from spanlink.search.kdtree import KDTree, build_tree, lanes_of
+from spanlink.search.packets import PACKET, below_each, other_than
 from spanlink.tree.fold import Edges, Forest
 
 _LEAVES = 32  # of a unit of work
@@ -32,6 +32,9 @@ _NEVER = 0x7FF << 52  # the bits of infinity
 # In cycles for each point: one tile pair; the draft that tiles need; and what each neighbour adds to that.
 _PAIR_COST_PER_AXIS, _DRAFT_COST, _NEIGHBOUR_COST = 1 / 96, 6000, 2000
 _SEARCHES = 2  # all rounds together cost about as much as the first search
+# Leaves are less full than this only where values tie in every column. Distances then tie too, so a search mostly ends
+# at once, on an edge that meets the point's lower bound, and lists of neighbours save nothing.
+_LATTICE = 0.9
 _OWN_ROUNDS, _CONSULT, _SEARCH = range(3)
 
 
@@ -43,7 +46,7 @@ class _Components(NamedTuple):
     names: Array  # the root that it has had since the last round
     bounds: Array  # the weight of its best edge so far; negative if it need not look
     winners: Array  # the slot that has that edge
-    ends: Array  # (slots, 2): the points of the edge by which it ceased to be a root
+    ends: Array  # by the root's point: the points of the edge by which it ceased to be a root
 
 
 class _Findings(NamedTuple):
@@ -65,10 +68,7 @@ def boruvka(run: Run, pairs_per_row: float) -> bool:
         return False
     pairs = min(len(space) / 2, pairs_per_row)
     tiles = _DRAFT_COST + _NEIGHBOUR_COST * (min_samples - 1) + pairs * tree.packets.shape[1] * _PAIR_COST_PER_AXIS
-    # With more axes a search costs more, so more neighbours are worth keeping beyond the core distance. A large
-    # min_samples leaves few rounds, and little for them to save.
-    spare = tree.packets.shape[1] + 2
-    listed = min_samples + spare if min_samples <= spare else 0
+    listed = _listed(tree, min_samples)
     found = core_distances(tree, space, space.counts, min_samples, workers, listed, tiles / _SEARCHES)
     if found is None:
         return False
@@ -76,6 +76,15 @@ def boruvka(run: Run, pairs_per_row: float) -> bool:
     edges = Edges(ends, space.distances(ends, workers))
     run.forest = Forest.of_tree(edges, len(space), found.cores if min_samples > 1 else None, workers)
     return True
+
+
+def _listed(tree: KDTree, min_samples: int) -> int:
+    """How many neighbours of each point are worth keeping, with the point itself."""
+    if tree.size < _LATTICE * len(tree.points):
+        return 2 if min_samples == 1 else 0
+    # With more axes a search costs more, so more neighbours repay their keep. A large min_samples leaves few rounds.
+    spare = tree.packets.shape[1] + 2
+    return min_samples + spare if min_samples <= spare else 0
 
 
 def _rounds(tree: KDTree, found: Neighbours, workers: Workers) -> Array:
@@ -86,7 +95,7 @@ def _rounds(tree: KDTree, found: Neighbours, workers: Workers) -> Array:
     slots = Slots(tree.points, labels, found.core_squares, lower, best, partners, found.slots, found.squares)
     node_labels = np.full(len(tree.nodes), MIXED, np.int32)
     nodes = Nodes(node_labels, np.empty(len(tree.nodes)), np.empty(len(tree.packets), np.int64))
-    components = _Components(roots, parents, names, bounds, winners, np.empty((size, 2), np.int32))
+    components = _Components(roots, parents, names, bounds, winners, np.empty((tree.size, 2), np.int32))
     findings = _Findings(listed, *np.zeros((2, count), np.int64))
     state = tree, slots, nodes, components, findings
 
@@ -103,8 +112,8 @@ def _rounds(tree: KDTree, found: Neighbours, workers: Workers) -> Array:
         run(_SEARCH)
         _compare_units(slots, components, findings, True)
     ends = components.ends
-    ends[roots[0]] = ends[tree.size - 1]
-    return ends[: tree.size - 1]
+    ends[tree.points[roots[0]]] = ends[-1]
+    return ends[:-1]
 
 
 @kernel
@@ -114,22 +123,23 @@ def _start(units: Units, tree: KDTree, slots: Slots, nodes: Nodes, parts: _Compo
         unit = take(units)
         if unit < 0:
             break
-        findings.root_counts[unit] = min(_SLOTS, tree.size - unit * _SLOTS)
+        end = unit * _SLOTS
         for leaf in range(unit * _LEAVES, min((unit + 1) * _LEAVES, len(tree.packets))):
             least = np.inf
             for slot in range(leaf * PACKET, (leaf + 1) * PACKET):
-                slots.labels[slot] = parts.roots[slot] = parts.names[slot] = slot
+                slots.labels[slot] = parts.names[slot] = slot
                 slots.partners[slot] = parts.parents[slot] = -1
                 slots.best[slot] = slots.lower[slot] = parts.bounds[slot] = np.inf
-                if slot >= tree.size:
+                if tree.points[slot] < 0:
                     floors[slot] = np.inf
                     continue
-                lower = floors[slot]
+                parts.roots[end], end, lower = slot, end + 1, floors[slot]
                 for place in range(slots.weights.shape[1]):
                     square, other = slots.weights[slot, place], np.uint32(slots.neighbours[slot, place])
                     lower, slots.weights[slot, place] = max(lower, square), max(square, floors[slot], floors[other])
                 slots.lower[slot], least = lower, min(least, floors[slot])
-            nodes.floors[tree.leaf_nodes[leaf]], nodes.hopeful[leaf] = least, first_lanes(tree.size - leaf * PACKET)
+            nodes.floors[tree.leaf_nodes[leaf]], nodes.hopeful[leaf] = least, lanes_of(tree, leaf)
+        findings.root_counts[unit] = end - unit * _SLOTS
 
 
 @kernel
@@ -168,7 +178,7 @@ def _rename(tree: KDTree, labels: Array, node_labels: Array, names: Array, first
         start = leaf * PACKET
         for slot in range(start, start + PACKET):
             labels[np.uint64(slot)] = names[np.uint32(labels[np.uint64(slot)])]
-        others = other_than(address(labels) + 4 * start, labels[start]) & first_lanes(tree.size - start)
+        others = other_than(address(labels) + 4 * start, labels[start]) & lanes_of(tree, leaf)
         node_labels[tree.leaf_nodes[leaf]] = MIXED if others else labels[start]
 
 
@@ -281,7 +291,7 @@ def _join(slots: Slots, parts: _Components, begin: int, count: int, end: int) ->
             if begin <= other < end:
                 first, second = find(parents, root), find(parents, as_int64(slots.labels[other]))
                 if first != second:  # tied edges can close a cycle
-                    joined = first + second - unite(parents, first, second)
+                    joined = slots.points[first + second - unite(parents, first, second)]
                     parts.ends[joined, 0], parts.ends[joined, 1] = slots.points[slot], slots.points[other]
     left = begin
     for position in range(begin, begin + count):

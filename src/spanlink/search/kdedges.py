@@ -12,7 +12,7 @@ import numpy as np
 from spanlink.runtime.bits import bit_count, lowest_bit
 from spanlink.runtime.compile import Array, as_int64, jitable, kernel
 from spanlink.runtime.memory import address, pointer, stack
-from spanlink.search.kdtree import AXIS, FIRST, MOST_AXES, PATH, RIGHT, KDTree, push, push_children
+from spanlink.search.kdtree import AXIS, LEAF, MOST_AXES, PATH, RIGHT, KDTree, push, push_children
 from spanlink.search.packets import (
     PACKET,
     above,
@@ -84,7 +84,7 @@ def search_leaf(tree: KDTree, slots: Slots, nodes: Nodes, leaf: int, queries: in
                 path, depth, right, own + 8 * PACKET * tree.nodes[node, AXIS], tree.splits[node], near
             )
             continue
-        other = PACKET * as_int64(tree.nodes[node, FIRST])
+        other = PACKET * as_int64(tree.nodes[node, LEAF])
         packet = address(tree.packets) + 8 * axes * other
         if is_inside and bit_count(near) > _MANY:
             limit = greatest_of(limits, near)

@@ -17,7 +17,7 @@ from spanlink.runtime.memory import address, pointer, stack
 from spanlink.runtime.sorting import merge_sort, sort_bin
 from spanlink.runtime.units import Units, is_stopped, share, take
 from spanlink.runtime.workers import Workers, spans
-from spanlink.search.kdtree import AXIS, FIRST, PATH, RIGHT, KDTree, build_tree, push, push_children
+from spanlink.search.kdtree import AXIS, LEAF, PATH, RIGHT, KDTree, build_tree, lanes_of, push, push_children
 from spanlink.search.packets import (
     PACKET,
     count_below,
@@ -162,7 +162,7 @@ def _search_all(
     if cost * len(tree.packets) > budget:
         step = max(1, leaves // _TRIAL_LEAVES)
         share(workers, search, leaves // step)
-        if cost * sum(works) > budget * min(leaves // step * PACKET, asking.size):
+        if cost * sum(works) > budget * (leaves // step) * asking.size / leaves:
             return False
         step = 1
     workers.progress.stage("searching", leaves)
@@ -194,7 +194,7 @@ def _search(
         if unit < 0:
             return work
         leaf = unit * step + step // 2
-        own, present = address(asking.packets[leaf]), first_lanes(asking.size - leaf * PACKET)
+        own, present = address(asking.packets[leaf]), lanes_of(asking, leaf)
         for first in range(0, bit_count(present), together):
             lanes = present & (first_lanes(together) << first)
             for lane in range(PACKET):
@@ -252,7 +252,7 @@ def _collect(
             across = own + 8 * PACKET * tree.nodes[node, AXIS]
             depth = push_children(path, depth, right, across, tree.splits[node], near)
             continue
-        start, work = PACKET * as_int64(tree.nodes[node, FIRST]), work + bit_count(near)
+        start, work = PACKET * as_int64(tree.nodes[node, LEAF]), work + bit_count(near)
         packet = address(tree.packets) + 8 * axes * start
         while near:
             lane = lowest_bit(near)
