@@ -1,8 +1,12 @@
 """Nearest rows, core distances and Borůvka's algorithm on the k-d tree, against naive references."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from reference import SHAPES, assert_exact_tree, distances, reachability
+
+from scipy.spatial import KDTree
 
 import spanlink
 from spanlink.runtime.workers import Workers
@@ -94,6 +98,36 @@ def slanted_planes(rng, rows, columns):
 def test_components_whose_boxes_bound_them_badly(make, columns, min_samples):
     X = make(np.random.default_rng(6), 2200, columns)
     assert_exact_tree(spanlink.fit(X, min_samples=min_samples), reachability(distances(X), min_samples))
+
+
+@pytest.mark.parametrize(("columns", "side", "min_samples"), [(2, 60, 1), (3, 15, 2), (5, 5, 5), (8, 3, 1), (11, 2, 20)])
+def test_a_grid_is_split_between_its_values(columns, side, min_samples):
+    X = np.unique(np.random.default_rng(8).integers(side, size=(2600, columns)), axis=0)
+    with Workers(2) as workers:
+        tree = build_tree(open_space(X, "euclidean", {}, workers), workers)
+    assert 8 <= tree.leaf_sizes.min() <= tree.leaf_sizes.mean() < 30
+    assert_exact_tree(spanlink.fit(X, min_samples=min_samples), reachability(distances(X), min_samples))
+
+
+def test_a_large_tree_with_a_long_tail_agrees_with_scipy():
+    X = np.random.default_rng(9).lognormal(0, 8, size=(40_000, 2))
+    np.testing.assert_allclose(nearest(X, 3)[0], KDTree(X).query(X, 4)[0][:, 1:], rtol=1e-12)
+    line = spanlink.fit(X[:, :1])
+    np.testing.assert_array_equal(line.heights, np.sort(np.diff(np.sort(X[:, 0]))))
+
+
+@pytest.mark.parametrize(("rows", "min_samples"), [(60_000, 3), (60_000, 500), (6000, 6000)])
+def test_memory_does_not_grow_with_min_samples(rows, min_samples):
+    """The documented bound, without the 100 MB that it allows for compiled code."""
+    X = np.random.default_rng(10).normal(size=(rows, 3))
+    spanlink.fit(X[:20_000], min_samples=2)
+    tracemalloc.start()
+    try:
+        spanlink.fit(X, min_samples=min_samples, n_jobs=2)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert X.nbytes < peak < 4 * X.size + (500 + 1000) * rows
 
 
 @pytest.mark.parametrize("min_samples", [1, 4, 60])

@@ -8,7 +8,7 @@ The leaves are cut into units of work. Each unit first runs rounds of its own, w
 inside it. That leaves few components for the joint rounds, in which the calling thread compares the units' findings.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from spanlink.runtime.workers import Workers
 from spanlink.search.kdedges import MIXED, Nodes, Slots, search_leaf, sum_up_branches
 from spanlink.search.kdnearest import Neighbours, core_distances
 from spanlink.search.kdtree import KDTree, build_tree, lanes_of
-from spanlink.search.packets import PACKET, below_each, other_than
+from spanlink.search.packets import PACKET, below, below_each, other_than
 from spanlink.tree.fold import Edges, Forest
 
 _LEAVES = 32  # of a unit of work
@@ -30,10 +30,10 @@ _SLOTS = _LEAVES * PACKET
 _REMEMBERED = 256  # components whose best edge a unit keeps in mind
 _NEVER = 0x7FF << 52  # the bits of infinity
 # In cycles for each point: one tile pair; the draft that tiles need; and what each neighbour adds to that.
-_PAIR_COST_PER_AXIS, _DRAFT_COST, _NEIGHBOUR_COST = 1 / 96, 6000, 2000
-_SEARCHES = 2  # all rounds together cost about as much as the first search
+_PAIR_COST_PER_AXIS, _DRAFT_COST, _NEIGHBOUR_COST = 1 / 96, 6000, 700
+_SEARCHES = 1.3  # with enough axes for tiles to compete, the rounds add less than a third to the first search
 # Leaves are less full than this only where values tie in every column. Distances then tie too, so a search mostly ends
-# at once, on an edge that meets the point's lower bound, and lists of neighbours save nothing.
+# at once, on an edge that meets the point's lower bound, and further neighbours save nothing.
 _LATTICE = 0.9
 _OWN_ROUNDS, _CONSULT, _SEARCH = range(3)
 
@@ -66,7 +66,7 @@ def boruvka(run: Run, pairs_per_row: float) -> bool:
     tree = build_tree(space, workers) if len(space) > 1 else None
     if tree is None:
         return False
-    pairs = min(len(space) / 2, pairs_per_row)
+    pairs = min(len(space) / 2, pairs_per_row) * (1 if min_samples == 1 else 2)  # core distances take a scan too
     tiles = _DRAFT_COST + _NEIGHBOUR_COST * (min_samples - 1) + pairs * tree.packets.shape[1] * _PAIR_COST_PER_AXIS
     listed = _listed(tree, min_samples)
     found = core_distances(tree, space, space.counts, min_samples, workers, listed, tiles / _SEARCHES)
@@ -80,11 +80,11 @@ def boruvka(run: Run, pairs_per_row: float) -> bool:
 
 def _listed(tree: KDTree, min_samples: int) -> int:
     """How many neighbours of each point are worth keeping, with the point itself."""
-    if tree.size < _LATTICE * len(tree.points):
-        return 2 if min_samples == 1 else 0
     # With more axes a search costs more, so more neighbours repay their keep. A large min_samples leaves few rounds.
-    spare = tree.packets.shape[1] + 2
-    return min_samples + spare if min_samples <= spare else 0
+    axes = tree.packets.shape[1]
+    if min_samples > max(2 * axes - 3, 1):
+        return 0
+    return max(min_samples, 2) if tree.size < _LATTICE * len(tree.points) else 3 + axes + min_samples // 2
 
 
 def _rounds(tree: KDTree, found: Neighbours, workers: Workers) -> Array:
@@ -175,7 +175,9 @@ def _advance(
 @jitable
 def _rename(tree: KDTree, labels: Array, node_labels: Array, names: Array, first: int, last: int) -> None:
     for leaf in range(first, last):
-        start = leaf * PACKET
+        start, label = leaf * PACKET, node_labels[tree.leaf_nodes[leaf]]
+        if label != MIXED and names[label] == label:
+            continue
         for slot in range(start, start + PACKET):
             labels[np.uint64(slot)] = names[np.uint32(labels[np.uint64(slot)])]
         others = other_than(address(labels) + 4 * start, labels[start]) & lanes_of(tree, leaf)
@@ -224,16 +226,18 @@ def _search(
     for entry in range(_REMEMBERED):
         known_labels[entry] = -1
     for leaf in range(first, last):
-        start = leaf * PACKET
+        start, label = leaf * PACKET, nodes.labels[tree.leaf_nodes[leaf]]
+        lower = address(slots.lower) + 8 * start
+        if label != MIXED and not below(lower, _bound(label, bounds, known_labels, known_bounds)):
+            continue
         for lane in range(PACKET):
             limits[lane] = bounds[np.uint32(labels[np.uint64(start + lane)])]
-        lanes, queries = below_each(address(slots.lower) + 8 * start, address(limits)), 0
+        lanes, queries = below_each(lower, address(limits)), 0
         while lanes:
             lane = lowest_bit(lanes)
             lanes &= lanes - 1
             slot = np.uint64(start + lane)
-            entry = labels[slot] & (_REMEMBERED - 1)
-            limit = known_bounds[entry] if known_labels[entry] == labels[slot] else limits[lane]
+            limit = _bound(labels[slot], bounds, known_labels, known_bounds)
             queries |= (slots.lower[slot] < limit) << lane
             limits[lane] = min(limit, slots.best[slot])
         if not queries or is_stopped(units):
@@ -246,10 +250,16 @@ def _search(
             label, best = labels[slot], slots.best[slot]
             entry = label & (_REMEMBERED - 1)
             slots.lower[slot] = max(slots.lower[slot], limits[lane])
-            if best < (known_bounds[entry] if known_labels[entry] == label else bounds[np.uint32(label)]):
+            if best < _bound(label, bounds, known_labels, known_bounds):
                 known_labels[entry], known_bounds[entry], listed[end] = label, best, slot
                 end += 1
     return end - first * PACKET
+
+
+@jitable
+def _bound(label: int, bounds: Array, known_labels: Any, known_bounds: Any) -> float:
+    entry = label & (_REMEMBERED - 1)
+    return known_bounds[entry] if known_labels[entry] == label else bounds[np.uint32(label)]
 
 
 @jitable

@@ -1,6 +1,6 @@
 """Exact nearest neighbours and core distances on the k-d tree.
 
-Each query collects the points under its limit in a buffer of about 2 k entries. When that fills, selection keeps the
+Each query collects the points under its limit in a buffer of about 1.5 k entries. When that fills, selection keeps the
 nearest k and lowers the limit, so a query takes time in proportion to k. Squared distances between embedded rows only
 choose the points; every distance that is returned is the space's own.
 """
@@ -34,7 +34,6 @@ from spanlink.search.packets import (
 from spanlink.space.rows import distance
 from spanlink.space.space import Space
 
-_LEAST_SURPLUS = 8  # entries beyond k that a buffer gathers before it is worth selecting again
 _BUFFERED = 2**16  # entries in all of a thread's buffers. With a large k, fewer queries go together.
 _BATCH = 8192  # leaves between reports of progress
 _TRIAL_LEAVES = 16
@@ -149,7 +148,7 @@ def _search_all(
     workers: Workers,
     budget: float,
 ) -> bool:
-    room = question.k + max(question.k, _LEAST_SURPLUS) + 2 * PACKET
+    room = question.k + (question.k + 1) // 2 + 2 * PACKET
     together, leaves = min(max(_BUFFERED // room, 1), PACKET), len(asking.packets)
     cost, step, works = _PACKET_COST + _PACKET_COST_PER_AXIS * tree.packets.shape[1], 1, []
 
@@ -208,8 +207,9 @@ def _search(
                     due &= due - 1
                     row, slot, point = lane - first, leaf * PACKET + lane, as_int64(asking.points[leaf * PACKET + lane])
                     values, items, spare = address(squares[row]), address(slots[row]), address(squares[-1])
-                    sizes[lane], limit = _shrink(values, items, sizes[lane], k, question.stretch, question.pad, spare)
-                    limits[lane] = min(limits[lane], limit)
+                    if sizes[lane] > k or limits[lane] == np.inf:
+                        sizes[lane], limit = _shrink(values, items, sizes[lane], k, question.stretch, question.pad, spare)
+                        limits[lane] = min(limits[lane], limit)
                     # Where ties keep a buffer crowded, true distances and the points' numbers decide among them.
                     if question.stretch and (not depth or 2 * sizes[lane] > k + full):
                         _order(queries, point, rows, tree.points, buffers, row, sizes[lane])
@@ -221,7 +221,10 @@ def _search(
                         for rank in range(found.slots.shape[1]):
                             found.slots[slot, rank] = slots[row, rank]
                             found.squares[slot, rank] = squares[row, rank]
-                        found.core_squares[slot], other = _core(tree.points, question, values, items, limit, spare)
+                        core, other = 0.0, point
+                        if question.min_samples > 1:
+                            core, other = _core(tree.points, question, values, items, limits[lane], spare)
+                        found.core_squares[slot] = core
                         found.cores[point] = distance(rows, point, rows, other) if other != point else 0.0
 
 
