@@ -5,7 +5,6 @@ import tracemalloc
 import numpy as np
 import pytest
 from reference import SHAPES, assert_exact_tree, distances, reachability
-
 from scipy.spatial import KDTree
 
 import spanlink
@@ -100,7 +99,9 @@ def test_components_whose_boxes_bound_them_badly(make, columns, min_samples):
     assert_exact_tree(spanlink.fit(X, min_samples=min_samples), reachability(distances(X), min_samples))
 
 
-@pytest.mark.parametrize(("columns", "side", "min_samples"), [(2, 60, 1), (3, 15, 2), (5, 5, 5), (8, 3, 1), (11, 2, 20)])
+@pytest.mark.parametrize(
+    ("columns", "side", "min_samples"), [(2, 60, 1), (3, 15, 2), (5, 5, 5), (8, 3, 1), (11, 2, 20)]
+)
 def test_a_grid_is_split_between_its_values(columns, side, min_samples):
     X = np.unique(np.random.default_rng(8).integers(side, size=(2600, columns)), axis=0)
     with Workers(2) as workers:

@@ -208,7 +208,9 @@ def _search(
                     row, slot, point = lane - first, leaf * PACKET + lane, as_int64(asking.points[leaf * PACKET + lane])
                     values, items, spare = address(squares[row]), address(slots[row]), address(squares[-1])
                     if sizes[lane] > k or limits[lane] == np.inf:
-                        sizes[lane], limit = _shrink(values, items, sizes[lane], k, question.stretch, question.pad, spare)
+                        sizes[lane], limit = _shrink(
+                            values, items, sizes[lane], k, question.stretch, question.pad, spare
+                        )
                         limits[lane] = min(limits[lane], limit)
                     # Where ties keep a buffer crowded, true distances and the points' numbers decide among them.
                     if question.stretch and (not depth or 2 * sizes[lane] > k + full):

@@ -12,7 +12,7 @@ import numpy as np
 from spanlink.runtime.bits import float_bits, from_float_bits
 from spanlink.runtime.compile import Array, as_int64, jitable, kernel
 from spanlink.runtime.memory import address, pointer, prefetch_line
-from spanlink.runtime.sets import AHEAD, Joins, find, find_quietly, join, prefetch_ends, singletons, unite
+from spanlink.runtime.sets import AHEAD, Joins, find, find_quietly, join
 from spanlink.runtime.sorting import Bins, deal, sort_bin, sort_pairs
 from spanlink.runtime.units import BLOCK, Units, if_many, share, share_blocks, take, take_block
 from spanlink.runtime.workers import Workers
@@ -191,66 +191,3 @@ def _join_bins(bins: Bins, counts: Array, first: int, last: int, parents: Array,
                 pairs[kept, 0], pairs[kept, 1] = pairs[edge, 0], pairs[edge, 1]
                 kept += 1
     return kept
-
-
-def spanning_edges(edges: Edges, size: int) -> Array:
-    """The positions of the minimum spanning forest's edges, ascending. Turns every edge in place so that i < j."""
-    count = len(edges.weights)
-    # Sorting plain integers is several times faster than argsort. Each is a weight's leading bits, then a position.
-    low = 2 ** count.bit_length() - 1
-    order = edges.weights.view(np.int64) & ((2**63 - 1) ^ low)
-    order |= np.arange(count)
-    order.sort()
-    return order[: _kruskal(edges.ends, edges.weights, order, low, singletons(size))]
-
-
-@kernel
-def _kruskal(ends: Array, weights: Array, order: Array, low: int, parents: Array) -> int:
-    for edge in range(len(ends)):
-        i, j = ends[edge, 0], ends[edge, 1]
-        ends[edge, 0], ends[edge, 1] = min(i, j), max(i, j)
-    kept = stop = 0
-    while stop < len(order) and kept < len(parents) - 1:
-        # Take a run with the same leading bits, drop what is joined already, and put the rest in their exact order.
-        start = useful = stop
-        leading = order[start] & ~low
-        while stop < len(order) and order[stop] & ~low == leading:
-            edge = order[stop] & low
-            if stop + 2 * AHEAD < len(order):
-                prefetch_line(address(ends) + 8 * (order[stop + 2 * AHEAD] & low))
-                prefetch_line(address(weights) + 8 * (order[stop + 2 * AHEAD] & low))
-                prefetch_ends(parents, ends, order[stop + AHEAD] & low)
-            stop += 1
-            if find(parents, as_int64(ends[edge, 0])) != find(parents, as_int64(ends[edge, 1])):
-                order[useful] = edge
-                useful += 1
-        if useful - start > 1:
-            _sort_run(ends, weights, order, start, useful)
-        for position in range(start, useful):
-            edge = order[position]
-            first, second = find(parents, as_int64(ends[edge, 0])), find(parents, as_int64(ends[edge, 1]))
-            if first != second:
-                unite(parents, first, second)
-                order[kept] = edge
-                kept += 1
-    return kept
-
-
-@jitable
-def _sort_run(ends: Array, weights: Array, order: Array, start: int, stop: int) -> None:
-    """Shell's sort, with gaps that shrink by 2.25. Most runs are tiny; with tied weights a run can be everything."""
-    gap = stop - start
-    while gap > 1:
-        gap = max(1, gap * 4 // 9)
-        for position in range(start + gap, stop):
-            edge = order[position]
-            weight, pair = weights[edge], (as_int64(ends[edge, 0]) << 32) + ends[edge, 1]
-            while position - gap >= start:
-                other = order[position - gap]
-                if weights[other] < weight:
-                    break
-                if weights[other] == weight and (as_int64(ends[other, 0]) << 32) + ends[other, 1] <= pair:
-                    break
-                order[position] = other
-                position -= gap
-            order[position] = edge
