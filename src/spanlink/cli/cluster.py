@@ -1,23 +1,23 @@
 """``spanlink cluster``: from a data file to labels and a tree."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
-import numpy as np
 
 from spanlink.algorithms import ALGORITHMS, find_algorithm
 from spanlink.api import fit
 from spanlink.cli.flat import CHOICES, Flat, flat_options, result_options, selection_options
 from spanlink.cli.inputs import Input, request_from
+from spanlink.cli.metrics import ALLELE_OPTIONS, metric_option, take_allele_options
 from spanlink.cli.options import (
     COUNT,
     DATA,
     HEIGHT,
     INPUT,
     OUTPUT,
-    SHARE,
     Command,
     given,
     keep_option,
@@ -30,12 +30,10 @@ from spanlink.cli.options import (
 from spanlink.cli.output import check_outputs
 from spanlink.cli.scheduler import on_cluster
 from spanlink.cli.summary import data_facts, tree_facts
-from spanlink.hierarchy import Hierarchy
+from spanlink.cli.unlinked import unlinked_tree
 from spanlink.space.inputs import split_options
-from spanlink.space.metrics.alleles import UNKNOWN_CALLS
-from spanlink.space.metrics.names import METRICS, find_metric, metric_name
+from spanlink.space.metrics.names import METRICS, find_metric
 from spanlink.tables.files import data_files
-from spanlink.tables.request import Data
 from spanlink.tree.similarity import find_ceiling
 
 _EXAMPLES = """\b
@@ -46,14 +44,7 @@ Examples:
   spanlink cluster profiles.tsv.gz -m allelic -d 5,10,20 -o codes.tsv
   spanlink cluster big.h5 -a approximate --effort 2 --tree big.tree --json
 """
-_FIT_OPTIONS = ("p", "packed", "max_missing", "unknown_calls", "effort", "max_degree", "ef_construction", "ef_search")
-
-
-def _metric(ctx: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
-    name = metric_name(value)
-    if name is not None and name not in METRICS:
-        raise click.BadParameter(f"{value!r} is not one of {', '.join(METRICS)}")
-    return name
+_FIT_OPTIONS = ("p", "packed", "effort", "max_degree", "ef_construction", "ef_search")
 
 
 def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -78,18 +69,16 @@ def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, 
 @result_options
 @keep_option
 @section(
-    "Results", click.option("-t", "--tree", "tree_path", type=OUTPUT, help="Save the tree, to cut it again later.")
+    "Results",
+    click.option("--memberships", is_flag=True, help="Add each row's share in each of HDBSCAN's clusters."),
+    click.option("-t", "--tree", "tree_path", type=OUTPUT, help="Save the tree, to cut it again later."),
 )
 @section(
     "Metric",
-    click.option(
-        "-m", "--metric", metavar="NAME", callback=_metric, help=f"{', '.join(METRICS)}. Euclidean by default."
-    ),
+    metric_option(f"{', '.join(METRICS)}. Euclidean by default."),
     click.option("--p", type=float, help="The power, for minkowski."),
     click.option("--packed", is_flag=True, help="Each value holds several bits, for jaccard."),
-    click.option("--missing", metavar="CODE,...", multiple=True, help="For allelic; replaces 0, -, LNF and the rest."),
-    click.option("--max-missing", type=SHARE, metavar="SHARE", help="Of a row's loci, for allelic; 0.1 by default."),
-    click.option("--unknown-calls", type=click.Choice(UNKNOWN_CALLS), help="What a word among numbered alleles is."),
+    *ALLELE_OPTIONS,
     click.option("--min-samples", type=COUNT, default=1, metavar="N", help="Above 1, link by mutual reachability."),
 )
 @section(
@@ -116,7 +105,6 @@ def cluster(
     tree_path: Path | None,
     ids_path: Path | None,
     metric: str | None,
-    missing: tuple[str, ...],
     algorithm: str,
     scheduler: str | None,
     settings: dict[str, Any],
@@ -127,9 +115,8 @@ def cluster(
     DATA is a table (CSV, TSV, Parquet, Arrow, JSON Lines), an array (.npy, .npz, HDF5, .fvecs), word2vec text, FPS or
     PHYLIP, or - for stdin. Text may be gzipped. Several files, or a folder of them, are read as one table.
     """
-    flat = take(Flat, values)
-    codes = [code for text in missing for code in text.split(",")] or None
-    options = given(missing=codes, **{name: values.pop(name) for name in _FIT_OPTIONS}) | settings
+    flat = replace(take(Flat, values), threads=values["n_jobs"])
+    options = take_allele_options(values) | given(**{name: values.pop(name) for name in _FIT_OPTIONS}) | settings
     metric_options, algorithm_options = split_options(options)
     request = request_from(values, metric, metric_options)
     find_algorithm(algorithm, algorithm_options)
@@ -143,22 +130,12 @@ def cluster(
     if metric is None and data.metric is not None:
         data.notes.append(f"the file asks for the {data.metric} metric")
     metric = metric or data.metric or "euclidean"
-    earlier = None
-    if data.rows.ndim == 2 and data.rows.shape[0]:  # else the library counts the rows, or refuses them
-        ceiling = find_ceiling(metric, values["max_distance"], values["min_similarity"])
-        earlier = flat.prepare(_unlinked(data, metric, ceiling))
+    unlinked = unlinked_tree(data, metric, find_ceiling(metric, values["max_distance"], values["min_similarity"]))
+    earlier = None if unlinked is None else flat.prepare(unlinked)
     with source.placing_rows(), on_cluster(data.rows, scheduler) as rows:
         tree = fit(rows, metric, algorithm, ids=data.ids, **values, **options | data.metric_options)
     if tree_path is not None:
         tree.save(tree_path)  # first, so that a cut that fails does not cost the fit
-    flat.report(
-        tree, flat.prepare(tree) if earlier is None else earlier, data_facts(source) | tree_facts(tree), source.whole
-    )
+    flat.report(tree, flat.prepare(tree) if earlier is None else earlier, data_facts(source) | tree_facts(tree), source)
     if not (flat.levels or flat.as_json or tree_path):
         click.echo(f"\nFor labels, add {CHOICES}. To save the tree, add --tree FILE.", err=True)
-
-
-def _unlinked(data: Data, metric: str, ceiling: float) -> Hierarchy:
-    """A tree without edges, on which to try the cuts and the ids before the long work."""
-    count, ids = data.rows.shape[0], None if data.ids is None else np.array(data.ids, np.dtypes.StringDType())
-    return Hierarchy(np.empty((0, 2), np.int64), np.empty(0), count, metric, 1, "", "", 0.0, ceiling, ceiling, ids=ids)

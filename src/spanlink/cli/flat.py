@@ -1,7 +1,7 @@
 """Flat clusterings: their options, and the table of labels that ``cluster`` and ``cut`` write."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,19 @@ from typing import Any
 import click
 import numpy as np
 
-from spanlink.cli.options import COUNT, HEIGHT, INPUT, OUTPUT, SHARE, formulas_option, given, json_option, section
+from spanlink.cli.inputs import Input
+from spanlink.cli.options import (
+    COUNT,
+    HEIGHT,
+    INPUT,
+    OUTPUT,
+    SHARE,
+    formulas_option,
+    given,
+    json_option,
+    list_option,
+    section,
+)
 from spanlink.cli.output import Table, check_ids, check_table_name, is_stdout, write_table
 from spanlink.cli.summary import Facts, label_facts, show
 from spanlink.hierarchy import Hierarchy
@@ -27,17 +39,8 @@ _NEEDS = {
     "previous": CUTS,
     "assign_noise": (*CUTS, "hdbscan"),
     "gini_threshold": ("genie",),
-    **dict.fromkeys((*_SELECTION, "scores"), ("hdbscan",)),
+    **dict.fromkeys((*_SELECTION, "scores", "memberships"), ("hdbscan",)),
 }
-
-
-def _levels(*names: str, kind: click.ParamType, metavar: str, help: str) -> Any:
-    """An option that may be repeated, and may hold a comma-separated list."""
-
-    def parse(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ...]) -> tuple[Any, ...]:
-        return tuple(dict.fromkeys(kind.convert(item, parameter, ctx) for text in lists for item in text.split(",")))
-
-    return click.option(*names, multiple=True, callback=parse, metavar=f"{metavar},...", help=help)
 
 
 selection_options = section(
@@ -52,11 +55,15 @@ selection_options = section(
 
 flat_options = section(
     "Clusters (each value gives a column of labels)",
-    _levels("-k", "--n-clusters", kind=COUNT, metavar="K", help="Cut into this many clusters."),
-    _levels("-d", "--distance", kind=HEIGHT, metavar="D", help="Join rows at this distance or less."),
-    _levels("-s", "--similarity", kind=click.FloatRange(-1, 1), metavar="S", help="Join rows this similar or more."),
-    _levels("--hdbscan", kind=click.IntRange(min=2), metavar="SIZE", help="HDBSCAN's clusters of at least this size."),
-    _levels("--genie", kind=COUNT, metavar="K", help="This many clusters of more even size, by Genie."),
+    list_option("-k", "--n-clusters", kind=COUNT, metavar="K", help="Cut into this many clusters."),
+    list_option("-d", "--distance", kind=HEIGHT, metavar="D", help="Join rows at this distance or less."),
+    list_option(
+        "-s", "--similarity", kind=click.FloatRange(-1, 1), metavar="S", help="Join rows this similar or more."
+    ),
+    list_option(
+        "--hdbscan", kind=click.IntRange(min=2), metavar="SIZE", help="HDBSCAN's clusters of at least this size."
+    ),
+    list_option("--genie", kind=COUNT, metavar="K", help="This many clusters of more even size, by Genie."),
     click.option("--min-cluster-size", type=COUNT, metavar="N", help="Smaller clusters of a cut become noise, -1."),
     click.option("--assign-noise", is_flag=True, help="Give each noise row the cluster that it joins first."),
     click.option("--previous", type=INPUT, help="Keep the cluster numbers in this earlier output of the same cuts."),
@@ -99,13 +106,15 @@ class Flat:
     per_cluster: bool
     formulas: str | None
     as_json: bool
+    memberships: bool = False  # which needs the rows
+    threads: int | None = None
 
     def __post_init__(self) -> None:
         for name in self._given(*_NEEDS):
             if not any(getattr(self, kind) for kind in _NEEDS[name]):
                 raise click.UsageError(f"{_flag(name)} goes with {' or '.join(map(_flag, _NEEDS[name]))}")
-        if self.per_cluster and (len(self.levels) != 1 or self.scores):
-            raise click.UsageError("--per-cluster takes exactly one clustering, and no --scores")
+        if self.per_cluster and (len(self.levels) != 1 or self.scores or self.memberships):
+            raise click.UsageError("--per-cluster takes exactly one clustering, and no --scores or --memberships")
         if self.output is not None and not self.levels:
             raise click.UsageError(f"--output takes labels, so choose them with {CHOICES}; --tree saves the tree")
         if self.per_cluster and extension(self.output) == ".npy":
@@ -141,17 +150,19 @@ class Flat:
             raise click.UsageError("--keep adds columns to the rows' labels, in .csv, .tsv or .parquet")
         own = "|".join(map(re.escape, self.levels))
         for name, column in kept.items():
-            if re.fullmatch(rf"id|row|(next_)?(cluster|{own})|(({own})_)?(probability|outlier_score)", name, re.I):
+            if re.fullmatch(
+                rf"id|row|(next_)?(cluster|{own})|(({own})_)?(probability|outlier_score|membership_\d+)", name, re.I
+            ):
                 raise click.ClickException(f"the output has its own column {name!r}, so --keep cannot add it")
             if not self._labels_in_json:
                 check_ids([name, *(column.tolist() if column.dtype.kind == "T" else [])], self.output, self.formulas)
 
     def _read_previous(self, path: Path, tree: Hierarchy) -> Earlier:
+        from spanlink.cli.keyed import row_names
         from spanlink.cli.previous import Previous
 
-        file = Previous(path, "row" if tree.ids is None else "id")
-        rows = file.match(list(map(str, range(tree.n_rows))) if tree.ids is None else tree.ids.tolist())
-        earlier = {}
+        file = Previous(path, "row" if tree.ids is None else "id", row_names(tree))
+        rows, earlier = file.rows, {}
         for name in (name for name, (kind, _) in self.levels.items() if kind in CUTS):
             headings = (name, "cluster") if len(self.levels) == 1 else (name,)
             known = file.labels(*headings)
@@ -160,24 +171,29 @@ class Flat:
             earlier[name] = {"previous": labels, "next_label": file.next_label(*headings)}
         return earlier
 
-    def report(self, tree: Hierarchy, earlier: Earlier, facts: Facts, whole: Callable[[Table], Table] = dict) -> None:
-        """Write the labels, as ``whole`` completes their table, and show the summary wherever they are not."""
+    def report(self, tree: Hierarchy, earlier: Earlier, facts: Facts, source: Input | None = None) -> None:
+        """Write the labels, and show the summary wherever they are not. ``source`` is the tree's data, if at hand."""
         if not self.levels:
             show(facts, self.as_json)
             return
         table: Table = {"row": np.arange(tree.n_rows)} if tree.ids is None else {"id": tree.ids}
         facts = facts | {"clusterings": {}}
-        for name, columns, more in self._clusterings(tree, earlier):
+        for name, columns, more in self._clusterings(tree, earlier, source):
             table |= columns
             facts["clusterings"][name] = more
-        table = _per_cluster(tree, table["cluster"]) if self.per_cluster else whole(table)
+        if self.per_cluster:
+            table = _per_cluster(tree, table["cluster"], source, self.threads)
+        elif source is not None:
+            table = source.whole(table)
         if self._labels_in_json:
             facts["labels"] = {name: column.tolist() for name, column in table.items()}
         else:
             write_table(table, self.output, self.formulas)
         show(facts, self.as_json, on_stderr=is_stdout(self.output))
 
-    def _clusterings(self, tree: Hierarchy, earlier: Earlier) -> Iterator[tuple[str, Table, Facts]]:
+    def _clusterings(
+        self, tree: Hierarchy, earlier: Earlier, source: Input | None
+    ) -> Iterator[tuple[str, Table, Facts]]:
         is_single = len(self.levels) == 1
         for name, (kind, value) in self.levels.items():
             heading, prefix = ("cluster", "") if is_single else (name, f"{name}_")
@@ -193,6 +209,9 @@ class Flat:
                         f"{prefix}probability": found.probabilities,
                         f"{prefix}outlier_score": found.outlier_scores,
                     }
+                if self.memberships and source is not None:
+                    vectors = tree.membership_vectors(source.data.rows, found, n_jobs=self.threads)
+                    others |= {f"{prefix}membership_{label}": column for label, column in enumerate(vectors.T)}
             else:
                 keywords = {kind: value, **self._given("min_cluster_size", "assign_noise"), **earlier.get(name, {})}
                 labels = tree.cut(**keywords)
@@ -204,8 +223,8 @@ class Flat:
             yield name, {heading: labels, **others}, label_facts(labels) | more
 
 
-def _per_cluster(tree: Hierarchy, labels: Array) -> Table:
-    table = tree.summary(labels)
+def _per_cluster(tree: Hierarchy, labels: Array, source: Input | None, threads: int | None) -> Table:
+    table = tree.summary(labels, None if source is None else source.data.rows, n_jobs=threads)
     if tree.ids is not None:
         table["representative"] = tree.ids[table["representative"]]
     return {"cluster": table.pop("label"), **table}

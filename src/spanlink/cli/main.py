@@ -12,7 +12,10 @@ import click
 from spanlink import __version__
 from spanlink.cli.checks import audit, compare, verify
 from spanlink.cli.cluster import cluster
-from spanlink.cli.saved import cut, export, info, plot
+from spanlink.cli.outbreak import outbreak
+from spanlink.cli.plot import plot
+from spanlink.cli.preview import preview
+from spanlink.cli.saved import cut, export, info
 from spanlink.runtime.errors import Message, Parameter, Part, Wording
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
@@ -76,7 +79,7 @@ class _Program(click.Group):
 
 @click.group(
     cls=_Program,
-    commands=[cluster, cut, info, plot, export, audit, verify, compare],
+    commands=[cluster, cut, preview, outbreak, info, plot, export, audit, verify, compare],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog=_EPILOG,
 )

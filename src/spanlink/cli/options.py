@@ -41,6 +41,15 @@ def section(heading: str, *options: Callable[[Any], Any]) -> Callable[[Any], Any
     return decorate
 
 
+def list_option(*names: str, kind: click.ParamType, metavar: str, help: str) -> Any:
+    """An option that may be repeated, and may hold a comma-separated list."""
+
+    def parse(ctx: click.Context, parameter: click.Parameter, lists: tuple[str, ...]) -> tuple[Any, ...]:
+        return tuple(dict.fromkeys(kind.convert(item, parameter, ctx) for text in lists for item in text.split(",")))
+
+    return click.option(*names, multiple=True, callback=parse, metavar=f"{metavar},...", help=help)
+
+
 def take(kind: Any, values: dict[str, Any]) -> Any:
     """Move a dataclass's fields out of a command's keywords."""
     return kind(**{field.name: values.pop(field.name) for field in dataclasses.fields(kind) if field.name in values})
@@ -66,6 +75,10 @@ def _encoding(ctx: click.Context, parameter: click.Parameter, value: str) -> str
     return codecs.lookup(value).name
 
 
+_encoding_option = click.option(
+    "--encoding", metavar="NAME", default="utf-8", callback=_encoding, help="Of text; UTF-8 by default."
+)
+
 reading_options = section(
     "Reading",
     click.option("--id-column", metavar="COLUMN", help="The ids: a column's name, or its position from 1."),
@@ -78,9 +91,16 @@ reading_options = section(
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark; found by default."),
     click.option("--quotes/--no-quotes", default=True, help="Whether quotation marks enclose cells, or are letters."),
     click.option("--skip-lines", type=click.IntRange(min=0), metavar="N", help="The lines above the table."),
-    click.option("--encoding", metavar="NAME", default="utf-8", callback=_encoding, help="Of text; UTF-8 by default."),
+    _encoding_option,
     click.option("--degrees", is_flag=True, help="Latitude and longitude are in degrees, for haversine."),
     click.option("--set-aside", is_flag=True, help="List the rows past --max-missing, and give them no cluster."),
+)
+
+table_options = section(
+    "Other columns",
+    click.option("--table", "tables", type=INPUT, multiple=True, help="A table about the rows. It may be repeated."),
+    click.option("--id-column", metavar="COLUMN", help="Its ids; by default the column id, or else the first."),
+    _encoding_option,
 )
 
 keep_option = section(

@@ -158,6 +158,6 @@ def _plain(value: Any) -> Any:
     """JSON has no infinity or NaN, so they become null."""
     if isinstance(value, dict):
         return {name: _plain(item) for name, item in value.items()}
-    if isinstance(value, list) and value and isinstance(value[0], float):
+    if isinstance(value, list) and value and isinstance(value[0], float | dict):
         return list(map(_plain, value))
     return None if isinstance(value, float) and not math.isfinite(value) else value

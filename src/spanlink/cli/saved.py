@@ -1,4 +1,4 @@
-"""The commands that need only a saved tree: cut, info, export and plot."""
+"""The commands that need only a saved tree: cut, info and export."""
 
 from pathlib import Path
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import click
 import numpy as np
 
-from spanlink.cli.flat import CHOICES, CUTS, KINDS, Flat, flat_options, result_options, selection_options
-from spanlink.cli.options import COUNT, HEIGHT, INPUT, OUTPUT, Command, formulas_option, given, json_option, take
+from spanlink.cli.flat import CHOICES, KINDS, Flat, flat_options, result_options, selection_options
+from spanlink.cli.options import INPUT, OUTPUT, Command, formulas_option, json_option, take
 from spanlink.cli.output import check_ids, check_outputs, check_table_name, opened, write_table
 from spanlink.cli.summary import show, tree_facts
 from spanlink.hierarchy import load
@@ -104,51 +104,3 @@ def export(path: Path, output: Path | None, kind: str | None, formulas: str | No
             save_npz(file, tree.to_sparse())
     if not tree.is_exact:  # none of these formats can say so
         click.echo(f"The tree is {tree.guarantee}.", err=True)
-
-
-@click.command(
-    cls=Command,
-    short_help="Draw a saved tree.",
-    epilog="""\b
-Examples:
-  spanlink plot data.tree -k 10 -o dendrogram.png
-  spanlink plot data.tree --hdbscan 25 -o condensed.svg
-  spanlink plot data.tree --counts -o counts.pdf
-""",
-)
-@tree_argument
-@click.option("-o", "--output", type=OUTPUT, required=True, help="The picture: .png, .svg, .pdf and others.")
-@click.option("-k", "--n-clusters", type=COUNT, metavar="K", help="Colour a cut into this many clusters.")
-@click.option("-d", "--distance", type=HEIGHT, metavar="D", help="Colour a cut at this distance.")
-@click.option("-s", "--similarity", type=click.FloatRange(-1, 1), metavar="S", help="Colour a cut at this similarity.")
-@click.option("--max-leaves", type=click.IntRange(1, 10_000), metavar="N", help="Of the dendrogram; 48 by default.")
-@click.option("--hdbscan", type=click.IntRange(min=2), metavar="SIZE", help="Draw HDBSCAN's condensed tree instead.")
-@click.option("--counts", is_flag=True, help="Draw the number of clusters at each height instead.")
-@selection_options
-def plot(path: Path, output: Path, hdbscan: int | None, counts: bool, **values: Any) -> None:
-    """Draw TREE's dendrogram, its condensed tree, or its number of clusters at each height."""
-    dendrogram = given(**{name: values.pop(name) for name in (*CUTS, "max_leaves")})
-    selection = given(**values)
-    if bool(dendrogram) + bool(hdbscan or selection) + counts > 1 or (selection and not hdbscan):
-        raise click.UsageError("one picture shows the dendrogram, or --hdbscan with its options, or --counts")
-    if len(dendrogram.keys() & set(CUTS)) > 1:
-        raise click.UsageError("one picture shows one cut: --n-clusters, --distance or --similarity")
-    check_outputs([path], output)
-    try:
-        from matplotlib.figure import Figure
-    except ImportError:
-        raise click.ClickException("plots need matplotlib: install spanlink with its plot extra") from None
-    tree = load(path)
-    figure = Figure(figsize=(10, 6), dpi=150, layout="constrained")
-    ax = figure.subplots()
-    if hdbscan:
-        tree.plot_condensed(hdbscan, ax, **selection)
-    elif counts:
-        tree.plot_cluster_counts(ax)
-    else:
-        tree.plot(ax, **dendrogram)
-    with opened(output) as file:
-        try:
-            figure.savefig(file, format=extension(output)[1:] or "png")
-        except RuntimeError as error:  # some formats need other programs, such as TeX
-            raise click.ClickException(f"{output} cannot be drawn: {error}") from None

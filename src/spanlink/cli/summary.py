@@ -1,5 +1,6 @@
 """The summary: one set of facts, as JSON or in words."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -48,16 +49,17 @@ def label_facts(labels: Array) -> Facts:
     }
 
 
-def show(facts: Facts, as_json: bool, on_stderr: bool = False) -> None:
+def show(facts: Facts, as_json: bool, on_stderr: bool = False, more: Sequence[tuple[str, str]] = ()) -> None:
+    """``more`` has further titles and texts for the summary in words."""
     if as_json:
         echo_json(facts)
         return
-    lines = _lines(facts)
+    lines = [*_lines(facts), *more]
     width = max(len(title) for title, _ in lines)
-    click.echo("\n".join(f"{title:<{width}}  {_printable(text)}" for title, text in lines), err=on_stderr)
+    click.echo("\n".join(f"{title:<{width}}  {printable(text)}" for title, text in lines), err=on_stderr)
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A file's own text must not steer the terminal."""
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 

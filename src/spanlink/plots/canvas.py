@@ -14,10 +14,12 @@ from spanlink.fitted import Fitted
 from spanlink.plots.groups import PALETTE, PLAIN_TEXT, Colours, Groups, cluster_names
 from spanlink.runtime.arguments import real_number
 from spanlink.runtime.compile import Array
+from spanlink.runtime.errors import InputError, Parameter
 
 _STEPS = 256  # heights that are told apart along the axis
 _SQUEEZED = 0.1  # what lies in this share of a linear axis cannot be read
 _LONGEST_MARK, _MOST_ENTRIES = 10, 30
+BACKING = {"facecolor": "white", "alpha": 0.85, "edgecolor": "none", "pad": 0.5}  # of text that may lie on a line
 
 Band = tuple[Array, int]  # a polygon, and its position in the palette
 
@@ -37,7 +39,8 @@ class View:
             if getattr(self, name) is not None:
                 real_number(name, getattr(self, name))
         if self.low > self.ceiling:
-            raise ValueError(f"min_height, {self.min_height}, is above max_height, {self.max_height}")
+            low, high = Parameter("min_height"), Parameter("max_height")
+            raise InputError(low, f", {self.min_height}, is above ", high, f", {self.max_height}")
 
     @property
     def low(self) -> float:
@@ -122,10 +125,9 @@ def add_names(ax: Any, view: View, clusters: Groups, places: dict[int, tuple[flo
         entries = sorted(zip(labels[:_MOST_ENTRIES], marks, strict=False))
         legend = [Patch(color="none", label=f"{label}: {name}") for label, name in entries]
         marks = list(map(str, labels[:_MOST_ENTRIES]))
-    box = {"facecolor": "white", "alpha": 0.85, "edgecolor": "none", "pad": 0.8}
     style = {"rotation": 90 * any(len(mark) > 2 for mark in marks), "ha": "center", "va": "top", "size": "x-small"}
     for label, mark in zip(labels, marks, strict=False):
-        ax.annotate(mark, places[label], (0, -2), textcoords="offset points", bbox=box, **style, **PLAIN_TEXT)
+        ax.annotate(mark, places[label], (0, -2), textcoords="offset points", bbox=BACKING, **style, **PLAIN_TEXT)
     return legend
 
 

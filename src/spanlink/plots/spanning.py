@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 from matplotlib.collections import LineCollection
-from matplotlib.patheffects import withStroke
 
-from spanlink.plots.canvas import Band, View, add_bands, add_legend, axes
+from spanlink.plots.canvas import BACKING, Band, View, add_bands, add_legend, axes
 from spanlink.plots.groups import GREY, INK, PALETTE, PLAIN_TEXT, Groups, cluster_names, row_name
 from spanlink.plots.layout import places
 from spanlink.runtime.compile import Array
@@ -50,21 +49,21 @@ def spanning_tree(view: View, ax: Any, labels: Any, wanted: Any) -> Any:
 
     unit = np.min(ax.bbox.size * 72 / ax.figure.dpi / (np.ptp(centres, axis=0) + 4))  # in points
     size = float(np.clip(unit / 2.5, 4, 9))
-    halo = {"path_effects": [withStroke(linewidth=2.5, foreground="white")], "size": size, **PLAIN_TEXT}
+    text = {"bbox": BACKING, "size": size, **PLAIN_TEXT}
     for (first, second), height in zip(ends, heights, strict=True):
         span = centres[second] - centres[first]
         middle = centres[first] + span * (0.5 + (radii[first] - radii[second]) / (2 * np.hypot(*span)))
-        ax.text(*middle, _length(height), ha="center", va="center", color="firebrick", **halo)
+        ax.text(*middle, _length(height), ha="center", va="center", color="firebrick", **text)
     for node, (row, others) in enumerate(zip(rows[firsts], sizes - 1, strict=True)):
         name = textwrap.fill(row_name(tree, row) + (f" +{others:,}" if others else ""), _NAME_WIDTH)
         way = _free_direction(centres, ends, node)
         across, up = np.round(1.3 * way).astype(int)
         sides = {"ha": ("center", "left", "right")[across], "va": ("center", "bottom", "top")[up]}
-        ax.text(*centres[node] + way * (radii[node] + 0.04), name, **sides, **halo)
+        ax.text(*centres[node] + way * (radii[node] + 0.04), name, **sides, **text)
     if labels is not None or view.names is not None:
         for label, name in zip(chosen, cluster_names(tree, clusters, view.names, chosen), strict=True):
             top = np.argmax(np.where(node_clusters == label, centres[:, 1] + radii, -np.inf))
-            style = {"textcoords": "offset points", "ha": "center", "weight": "bold", **halo, "size": "small"}
+            style = {"textcoords": "offset points", "ha": "center", "weight": "bold", **text, "size": "small"}
             ax.annotate(name, (centres[top, 0], centres[top, 1] + radii[top]), (0, 2.6 * size), **style)
 
     notes = {
