@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from spanlink.api import cophenetic_correlation, fit, linkage
 from spanlink.configuration import show_config
+from spanlink.duplicates import deduplicate
 from spanlink.hierarchy import Hierarchy, load
 from spanlink.neighbours import nearest
 
 if TYPE_CHECKING:
-    from spanlink.estimators import HDBSCAN, Genie, SingleLinkage
+    from spanlink.estimators import HDBSCAN, Genie, NeighborSmoothing, SingleLinkage
     from spanlink.hnsw import HNSW
 
 __version__ = "0.1.0"
@@ -18,8 +19,10 @@ __all__ = [
     "HNSW",
     "Genie",
     "Hierarchy",
+    "NeighborSmoothing",
     "SingleLinkage",
     "cophenetic_correlation",
+    "deduplicate",
     "fit",
     "linkage",
     "load",
@@ -33,6 +36,7 @@ _LAZY = {
     "SingleLinkage": "estimators",
     "HDBSCAN": "estimators",
     "Genie": "estimators",
+    "NeighborSmoothing": "estimators",
 }
 
 

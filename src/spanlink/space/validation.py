@@ -4,6 +4,8 @@ import inspect
 import mmap
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,17 @@ class RowError(InputError):
     def named(self, ids: Any) -> "RowError":
         """The same error, with the rows called by their ids."""
         return type(self)(self.template, self.rows, ids)
+
+
+@contextmanager
+def naming_rows(ids: Any) -> Iterator[None]:
+    """Errors call rows by their ids, if they have any."""
+    try:
+        yield
+    except RowError as error:
+        if ids is None or max(error.rows) >= len(ids):
+            raise
+        raise error.named(ids) from None
 
 
 def warn_caller(*parts: Part) -> None:
