@@ -1,54 +1,53 @@
-"""Give each genome an outbreak code from a table of allele profiles. It needs pandas.
+"""Give each genome a stable outbreak code from tables of allele profiles. It needs pandas.
 
-    python examples/outbreak_codes.py PROFILES.tsv --thresholds 20 10 5 > codes.tsv
+    python examples/outbreak_codes.py PROFILES.tsv --thresholds 20 10 5 > week1.tsv
+    python examples/outbreak_codes.py PROFILES.tsv BATCH.tsv --previous week1.tsv > week2.tsv
 
-The table is tab-separated, with a header, the sample's name first and then one column for each locus, as chewBBACA
-writes it; without one, the script makes some profiles up. Code 3.1.2 means the third cluster at 20 differences, the
-first within that at 10, and the second within that at 5.
+Each table is tab-separated, with a header, the sample's name first and then one column for each locus, as chewBBACA
+writes it. Without one, the script runs two weeks of the made-up samples in the folder beside it.
 """
 
 import argparse
 import sys
+from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 import spanlink
 
-
-def made_up_profiles(samples=30, loci=500):
-    rng = np.random.default_rng(0)
-    alleles = rng.integers(1, 50, size=(4, loci))[rng.integers(4, size=samples)]
-    alleles += 50 * (rng.random(alleles.shape) < rng.uniform(0, 0.03, size=(samples, 1)))
-    cells = np.where(rng.random(alleles.shape) < 0.01, "LNF", alleles.astype(str))
-    return pd.DataFrame(cells, index=pd.Index([f"{sample:04}" for sample in range(samples)], name="sample"))
+MADE_UP = Path(__file__).with_name("outbreak")
 
 
-def read_profiles(path):
-    # Categories are read as text, which keeps a name such as 007 or NA, and take two bytes a cell.
-    table = pd.read_csv(path, sep="\t", dtype="category", keep_default_na=False)
-    return table.set_index(table.columns[0])
-
-
-def outbreak_codes(profiles, thresholds, max_missing):
-    thresholds = sorted(set(thresholds), reverse=True)
-    tree = spanlink.fit(profiles, "allelic", ids=profiles.index, max_distance=thresholds[0], max_missing=max_missing)
-    outer, numbers = np.zeros(len(profiles), int), []
-    for threshold in thresholds:
-        clusters = tree.cut(distance=threshold)
-        numbers.append(pd.Series(clusters).groupby(outer).rank(method="dense").astype(int).astype(str))
-        outer = clusters
-    return pd.Series([".".join(parts) for parts in zip(*numbers, strict=True)], profiles.index, name="code")
+def week(paths, thresholds, previous, max_missing):
+    # Read as text, a name such as 007 or NA stays as it is.
+    tables = [pd.read_csv(path, sep="\t", dtype=str, keep_default_na=False) for path in paths]
+    profiles = pd.concat(table.set_index(table.columns[0]) for table in tables)
+    tree = spanlink.fit(profiles, "allelic", max_missing=max_missing)
+    return spanlink.outbreak_codes(tree, thresholds, previous=previous)
 
 
 def main(argv=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("profiles", nargs="?")
-    parser.add_argument("--thresholds", type=int, nargs="+", default=[20, 10, 5], help="allele differences")
+    parser.add_argument("profiles", nargs="*")
+    parser.add_argument("--thresholds", type=int, nargs="+", default=[], help="at first, 20 10 5 by default")
+    parser.add_argument("--previous", help="what this script wrote last week")
     parser.add_argument("--max-missing", type=float, default=0.1, help="the share of loci that a sample may lack")
     arguments = parser.parse_args(argv)
-    profiles = read_profiles(arguments.profiles) if arguments.profiles else made_up_profiles()
-    outbreak_codes(profiles, arguments.thresholds, arguments.max_missing).to_csv(sys.stdout, sep="\t")
+    paths, previous = arguments.profiles, None
+    thresholds = arguments.thresholds or ([] if arguments.previous else [20, 10, 5])
+    if arguments.previous:
+        previous = pd.read_csv(arguments.previous, sep="\t", dtype={"id": str}, keep_default_na=False)
+    elif not paths:
+        paths = [MADE_UP / "profiles.tsv", MADE_UP / "batch.tsv"]
+        previous = week(paths[:1], thresholds, None, arguments.max_missing).table
+
+    codes = week(paths, thresholds, previous, arguments.max_missing)
+    pd.DataFrame(codes.table).to_csv(sys.stdout, sep="\t", index=False)
+    if previous is not None:
+        print(pd.DataFrame(codes.new_samples).to_string(index=False), file=sys.stderr)
+        for threshold, merged in codes.merged.items():
+            for label, earlier in merged.items():
+                print(f"At {threshold:g}, clusters {earlier} are now {label}.", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -26,19 +26,10 @@ def test_outbreak_codes_nest(tmp_path, capsys):
     (tmp_path / "profiles.tsv").write_text("".join(f"{name} {row}\n".replace(" ", "\t") for name, row in rows.items()))
     main = example("outbreak_codes")["main"]
     main([str(tmp_path / "profiles.tsv"), "--thresholds", "0", "1", "--max-missing", "0.25"])
-    assert capsys.readouterr().out.split() == [
-        "FILE",
-        "code",
-        "007",
-        "1.1",
-        "NA",
-        "2.1",
-        "x",
-        "1.1",
-        "y",
-        "1.2",
-        "z",
-        "2.1",
-    ]
+    (tmp_path / "codes.tsv").write_text(written := capsys.readouterr().out)
+    codes = [line.split("\t")[:2] for line in written.splitlines()[1:]]
+    assert codes == [["007", "1.1"], ["NA", "2.2"], ["x", "1.1"], ["y", "1.3"], ["z", "2.2"]]
+    main([str(tmp_path / "profiles.tsv"), "--previous", str(tmp_path / "codes.tsv"), "--max-missing", "0.25"])
+    assert capsys.readouterr().out.count("unchanged") == 5
     main([])
-    assert len(capsys.readouterr().out.splitlines()) == 31
+    assert "At 5, clusters [1, 3] are now 1." in capsys.readouterr().err

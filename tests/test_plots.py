@@ -106,11 +106,12 @@ def test_the_spanning_tree_shows_the_chosen_clusters_with_ids_and_lengths():
     tree = spanlink.fit(np.array([0, 0, 2, 5, 40, 41, 900])[:, None], ids="abcdefg")
     codes, sources = ["1.1"] * 4 + ["1.2"] * 2 + ["2.3"], ["egg", "human", "human", "egg", "egg", "egg", "pork"]
     ax = tree.plot_spanning_tree(codes, axes(), clusters=["1.1", "1.2"], color_by=sources)
-    assert texts(ax) == ["1", "2", "3", "35", "a +1", "c", "d", "e", "f", "1.1", "1.2"]
+    assert texts(ax) == ["1", "2", "3", "35", "a +1", "1.1", "c", "d", "e", "f", "1.2"]
     inner, between, slices = ax.collections
     assert (len(inner.get_segments()), len(between.get_segments()), len(slices.get_paths())) == (3, 1, 6)
     assert legend(ax) == ["egg", "human"]
-    assert texts(tree.plot_spanning_tree(codes, axes(), clusters="1.1", min_height=2)) == ["3", "a +2", "d", "1.1"]
+    alone = tree.plot_spanning_tree(codes, axes(), clusters="1.1", min_height=2)
+    assert sorted(texts(alone)) == ["1.1", "3", "a +2", "d"]
     assert "35" not in texts(tree.plot_spanning_tree(codes, axes(), max_height=10))
     with pytest.raises(ValueError, match=r"no row has the label '7'; the largest clusters are 1\.1, 1\.2"):
         tree.plot_spanning_tree(codes, axes(), clusters=[7])
@@ -147,7 +148,7 @@ def test_names_stay_text():
     assert names(ax) == texts(ax) == legend(ax)[1:] == ids
     ax = tree.plot_spanning_tree(ids, axes(), color_by=ids)
     ax.figure.draw_without_rendering()
-    assert texts(ax) == ["1", *ids, *ids]
+    assert sorted(texts(ax)) == sorted(["1", *ids, *ids])
 
 
 def test_cluster_counts_are_those_of_the_cuts():

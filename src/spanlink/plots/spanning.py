@@ -54,17 +54,20 @@ def spanning_tree(view: View, ax: Any, labels: Any, wanted: Any) -> Any:
         span = centres[second] - centres[first]
         middle = centres[first] + span * (0.5 + (radii[first] - radii[second]) / (2 * np.hypot(*span)))
         ax.text(*middle, _length(height), ha="center", va="center", color="firebrick", **text)
+    titles = {}  # a cluster's name goes with that of its highest node among those with the fewest edges
+    if labels is not None or view.names is not None:
+        ranked = np.lexsort((-centres[:, 1], np.bincount(ends.ravel(), minlength=len(sizes))))
+        for label, title in zip(chosen, cluster_names(tree, clusters, view.names, chosen), strict=True):
+            titles[ranked[node_clusters[ranked] == label][0]] = title
     for node, (row, others) in enumerate(zip(rows[firsts], sizes - 1, strict=True)):
         name = textwrap.fill(row_name(tree, row) + (f" +{others:,}" if others else ""), _NAME_WIDTH)
         way = _free_direction(centres, ends, node)
         across, up = np.round(1.3 * way).astype(int)
-        sides = {"ha": ("center", "left", "right")[across], "va": ("center", "bottom", "top")[up]}
-        ax.text(*centres[node] + way * (radii[node] + 0.04), name, **sides, **text)
-    if labels is not None or view.names is not None:
-        for label, name in zip(chosen, cluster_names(tree, clusters, view.names, chosen), strict=True):
-            top = np.argmax(np.where(node_clusters == label, centres[:, 1] + radii, -np.inf))
-            style = {"textcoords": "offset points", "ha": "center", "weight": "bold", **text, "size": "small"}
-            ax.annotate(name, (centres[top, 0], centres[top, 1] + radii[top]), (0, 2.6 * size), **style)
+        side, level = ("center", "left", "right")[across], ("center", "bottom", "top")[up]
+        written = ax.text(*centres[node] + way * (radii[node] + 0.04), name, ha=side, va=level, **text)
+        if node in titles:
+            corner, level = ((1 - across) / 2, -0.2 if up < 0 else 1.2), "top" if up < 0 else "bottom"
+            ax.annotate(titles[node], corner, xycoords=written, ha=side, va=level, weight="bold", **text | {"size": 9})
 
     notes = {
         f"{len(rows):,} of {tree.n_rows:,} rows; edges give the {tree.metric} distance": True,
