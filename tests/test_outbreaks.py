@@ -42,7 +42,7 @@ def test_codes_nest_keep_their_numbers_and_never_reuse_one():
             prefixes = np.array([".".join(code.split(".")[:depth]) for code in table["code"]])
             assert ((prefixes[:, None] == prefixes) == (truth[:, None] == truth)).all()
             # A number stays with the row that first had it, for as long as it is in use.
-            numbers = table[f"distance_{threshold}"].to_numpy()
+            numbers = table[f"distance_{threshold:g}"].to_numpy()
             for row, number in enumerate(numbers):
                 assert numbers[owners.setdefault((threshold, number), row)] == number
             assert all(
@@ -52,7 +52,7 @@ def test_codes_nest_keep_their_numbers_and_never_reuse_one():
         assert (distances[range(count), table["nearest"].astype(int)] == distances.min(axis=1)).all()
         assert (table["nearest_distance"] == distances.min(axis=1)).all()
         previous = pd.DataFrame(codes.table) if week % 2 else codes.table
-    assert len(owners) > sum(table[f"distance_{threshold}"].nunique() for threshold in codes.thresholds)
+    assert len(owners) > sum(table[f"distance_{threshold:g}"].nunique() for threshold in codes.thresholds)
 
 
 def test_a_round_says_where_new_samples_went_and_what_merged():

@@ -8,6 +8,7 @@ from spanlink.configuration import show_config
 from spanlink.duplicates import deduplicate
 from spanlink.hierarchy import Hierarchy, load
 from spanlink.neighbours import nearest
+from spanlink.outbreaks import outbreak_codes
 
 if TYPE_CHECKING:
     from spanlink.estimators import HDBSCAN, Genie, NeighborSmoothing, SingleLinkage
@@ -27,6 +28,7 @@ __all__ = [
     "linkage",
     "load",
     "nearest",
+    "outbreak_codes",
     "show_config",
 ]
 
