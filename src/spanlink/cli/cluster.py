@@ -11,15 +11,15 @@ from spanlink.algorithms import ALGORITHMS, find_algorithm
 from spanlink.api import fit
 from spanlink.cli.flat import CHOICES, Flat, flat_options, result_options, selection_options
 from spanlink.cli.inputs import Input, request_from
-from spanlink.cli.metrics import ALLELE_OPTIONS, metric_option, take_allele_options
+from spanlink.cli.metrics import METRIC_OPTIONS, chosen_metric, take_metric_options
 from spanlink.cli.options import (
     COUNT,
     DATA,
     HEIGHT,
-    INPUT,
     OUTPUT,
     Command,
     given,
+    ids_option,
     keep_option,
     reading_options,
     running_options,
@@ -32,7 +32,7 @@ from spanlink.cli.scheduler import on_cluster
 from spanlink.cli.summary import data_facts, tree_facts
 from spanlink.cli.unlinked import unlinked_tree
 from spanlink.space.inputs import split_options
-from spanlink.space.metrics.names import METRICS, find_metric
+from spanlink.space.metrics.names import find_metric
 from spanlink.tables.files import data_files
 from spanlink.tree.similarity import find_ceiling
 
@@ -44,7 +44,7 @@ Examples:
   spanlink cluster profiles.tsv.gz -m allelic -d 5,10,20 -o codes.tsv
   spanlink cluster big.h5 -a approximate --effort 2 --tree big.tree --json
 """
-_FIT_OPTIONS = ("p", "packed", "effort", "max_degree", "ef_construction", "ef_search")
+_FIT_OPTIONS = ("effort", "max_degree", "ef_construction", "ef_search")
 
 
 def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -75,10 +75,7 @@ def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, 
 )
 @section(
     "Metric",
-    metric_option(f"{', '.join(METRICS)}. Euclidean by default."),
-    click.option("--p", type=float, help="The power, for minkowski."),
-    click.option("--packed", is_flag=True, help="Each value holds several bits, for jaccard."),
-    *ALLELE_OPTIONS,
+    *METRIC_OPTIONS,
     click.option("--min-samples", type=COUNT, default=1, metavar="N", help="Above 1, link by mutual reachability."),
 )
 @section(
@@ -98,7 +95,7 @@ def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, 
 )
 @selection_options
 @reading_options
-@section("Reading", click.option("--ids", "ids_path", type=INPUT, help="A text file with one id for each row."))
+@ids_option
 @running_options
 def cluster(
     paths: tuple[Path, ...],
@@ -116,7 +113,7 @@ def cluster(
     PHYLIP, or - for stdin. Text may be gzipped. Several files, or a folder of them, are read as one table.
     """
     flat = replace(take(Flat, values), threads=values["n_jobs"])
-    options = take_allele_options(values) | given(**{name: values.pop(name) for name in _FIT_OPTIONS}) | settings
+    options = take_metric_options(values) | given(**{name: values.pop(name) for name in _FIT_OPTIONS}) | settings
     metric_options, algorithm_options = split_options(options)
     request = request_from(values, metric, metric_options)
     find_algorithm(algorithm, algorithm_options)
@@ -127,9 +124,7 @@ def cluster(
     source = Input(paths, request, ids_path)
     data = source.data
     flat.check_kept(source.kept)
-    if metric is None and data.metric is not None:
-        data.notes.append(f"the file asks for the {data.metric} metric")
-    metric = metric or data.metric or "euclidean"
+    metric = chosen_metric(metric, data)
     unlinked = unlinked_tree(data, metric, find_ceiling(metric, values["max_distance"], values["min_similarity"]))
     earlier = None if unlinked is None else flat.prepare(unlinked)
     with source.placing_rows(), on_cluster(data.rows, scheduler) as rows:

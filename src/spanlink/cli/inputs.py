@@ -79,6 +79,11 @@ class Input:
             table["id"] = self._ids
         return table | self.kept
 
+    def kept_of(self, rows: Array, prefix: str = "") -> Table:
+        """The kept columns for some of the data's rows, under names with a prefix."""
+        rows = self._used[rows] if self.set_aside else rows
+        return {prefix + name: column[rows] for name, column in self.kept.items()}
+
     @contextmanager
     def placing_rows(self) -> Iterator[None]:
         """Add to the library's complaint about some rows where the first of them stands in the file."""

@@ -12,10 +12,13 @@ import click
 from spanlink import __version__
 from spanlink.cli.checks import audit, compare, verify
 from spanlink.cli.cluster import cluster
+from spanlink.cli.deduplicate import deduplicate
+from spanlink.cli.nearest import nearest
 from spanlink.cli.outbreak import outbreak
 from spanlink.cli.plot import plot
 from spanlink.cli.preview import preview
 from spanlink.cli.saved import cut, export, info
+from spanlink.cli.smooth import smooth
 from spanlink.runtime.errors import Message, Parameter, Part, Wording
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
@@ -79,7 +82,21 @@ class _Program(click.Group):
 
 @click.group(
     cls=_Program,
-    commands=[cluster, cut, preview, outbreak, info, plot, export, audit, verify, compare],
+    commands=[
+        cluster,
+        cut,
+        preview,
+        deduplicate,
+        nearest,
+        smooth,
+        outbreak,
+        info,
+        plot,
+        export,
+        audit,
+        verify,
+        compare,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     epilog=_EPILOG,
 )

@@ -96,6 +96,10 @@ reading_options = section(
     click.option("--set-aside", is_flag=True, help="List the rows past --max-missing, and give them no cluster."),
 )
 
+ids_option = section(
+    "Reading", click.option("--ids", "ids_path", type=INPUT, help="A text file with one id for each row.")
+)
+
 table_options = section(
     "Other columns",
     click.option("--table", "tables", type=INPUT, multiple=True, help="A table about the rows. It may be repeated."),
@@ -113,9 +117,11 @@ formulas_option = click.option(
     "--formulas", type=click.Choice(["keep", "escape"]), help="In CSV and TSV, for ids such as =1+1 or @name."
 )
 
+jobs_option = click.option("-j", "--n-jobs", type=COUNT, metavar="N", help="Threads; one for each core by default.")
+
 running_options = section(
     "Running",
-    click.option("-j", "--n-jobs", type=COUNT, metavar="N", help="Threads; one for each core by default."),
+    jobs_option,
     click.option("--progress/--no-progress", default=None, help="By default, on long runs in a terminal."),
 )
 

@@ -120,11 +120,19 @@ def write_table(table: Table, path: Path | None, formulas: str | None = None) ->
         elif kind in PARQUET:
             import pyarrow.parquet
 
-            plain = {name: column.tolist() if column.dtype.kind == "T" else column for name, column in table.items()}
-            pyarrow.parquet.write_table(pyarrow.table(plain), file)
+            pyarrow.parquet.write_table(pyarrow.table({name: _arrow(column) for name, column in table.items()}), file)
         else:
             delimiter = _delimiter(path)
             _write_text(_escaped(table, delimiter) if formulas == "escape" else table, file, delimiter)
+
+
+def _arrow(column: Array) -> Any:
+    """A column of two dimensions holds a vector in each cell."""
+    import pyarrow as pa
+
+    if column.ndim == 2:
+        return pa.FixedSizeListArray.from_arrays(column.ravel(), column.shape[1])
+    return pa.array(column.tolist(), pa.string()) if column.dtype.kind == "T" else column
 
 
 def _escaped(table: Table, delimiter: str) -> Table:

@@ -33,10 +33,25 @@ def data_facts(source: Input) -> Facts:
 
 def tree_facts(tree: Hierarchy) -> Facts:
     heights = tree.heights
-    quantiles = {name: float(heights[int(at * (len(heights) - 1))]) for name, at in _QUANTILES.items() if len(heights)}
     facts = {name: getattr(tree, name) for name in (*_TREE_FIELDS, *_PROOF_FIELDS)}
     facts["is_exact"] = bool(tree.is_exact)
-    return facts | {"has_ids": tree.ids is not None, "total_weight": float(heights.sum()), "heights": quantiles}
+    return facts | {
+        "has_ids": tree.ids is not None,
+        "total_weight": float(heights.sum()),
+        "heights": quantiles(heights),
+    }
+
+
+def quantiles(ascending: Array) -> Facts:
+    count = len(ascending)
+    return {name: float(ascending[int(at * (count - 1))]) for name, at in _QUANTILES.items() if count}
+
+
+def spread(found: Facts) -> str:
+    """The ``quantiles`` in words."""
+    return "{least:.6g} to {greatest:.6g}; quartiles {lower_quartile:.6g}, {median:.6g}, {upper_quartile:.6g}".format(
+        **found
+    )
 
 
 def label_facts(labels: Array) -> Facts:
@@ -54,7 +69,7 @@ def show(facts: Facts, as_json: bool, on_stderr: bool = False, more: Sequence[tu
     if as_json:
         echo_json(facts)
         return
-    lines = [*_lines(facts), *more]
+    lines = [*data_lines(facts), _metric_line(facts), *(_tree_lines(facts) if "algorithm" in facts else []), *more]
     width = max(len(title) for title, _ in lines)
     click.echo("\n".join(f"{title:<{width}}  {printable(text)}" for title, text in lines), err=on_stderr)
 
@@ -64,27 +79,32 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
-def _lines(facts: Facts) -> list[tuple[str, str]]:
+def data_lines(facts: Facts) -> list[tuple[str, str]]:
     lines = [("rows", f"{facts['n_rows']:,}")]
     if facts.get("n_columns"):
         among = f": {listed(facts['columns'])}" if facts["columns"] else ""
         lines.append(("columns", f"{facts['n_columns']:,}{among}"))
-    if facts.get("id_column") or facts["has_ids"]:
+    if facts.get("id_column") or facts.get("has_ids"):
         lines.append(("ids", facts.get("id_column") or "saved with the tree"))
     if facts.get("left_out"):
         lines.append(("left out", listed(facts["left_out"], 20)))
     if names := facts.get("set_aside"):
         lines.append(("set aside", f"{len(names):,} with too many missing loci: {listed(names, 100)}"))
-    lines += [("note", note) for note in facts.get("notes", [])]
+    return lines + [("note", note) for note in facts.get("notes", [])]
 
-    settings = facts["metric_options"] | ({"min_samples": facts["min_samples"]} if facts["min_samples"] > 1 else {})
+
+def _metric_line(facts: Facts) -> tuple[str, str]:
+    min_samples = facts.get("min_samples", 1)
+    settings = facts["metric_options"] | ({"min_samples": min_samples} if min_samples > 1 else {})
     words = [f"{name} {listed(value) if isinstance(value, list) else value}" for name, value in settings.items()]
-    lines += [("metric", "; ".join([facts["metric"], *words])), ("algorithm", facts["algorithm"])]
+    return "metric", "; ".join([facts["metric"], *words])
+
+
+def _tree_lines(facts: Facts) -> list[tuple[str, str]]:
     forest = f"; a forest of {facts['n_components']:,} components" if facts["n_components"] > 1 else ""
-    lines.append(("tree", facts["guarantee"] + forest))
+    lines = [("algorithm", facts["algorithm"]), ("tree", facts["guarantee"] + forest)]
     if heights := facts["heights"]:
-        spread = "{least:.6g} to {greatest:.6g}; quartiles {lower_quartile:.6g}, {median:.6g}, {upper_quartile:.6g}"
-        lines.append(("heights", f"{spread.format(**heights)}; total {facts['total_weight']:.10g}"))
+        lines.append(("heights", f"{spread(heights)}; total {facts['total_weight']:.10g}"))
     for name, found in facts.get("clusterings", {}).items():
         text = "{n_clusters:,} cluster{s}; largest {largest:,}; singletons {singletons:,}; noise {noise:,}"
         lines.append((name, text.format(**found, s="s" * (found["n_clusters"] != 1))))
