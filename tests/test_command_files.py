@@ -110,7 +110,7 @@ def test_the_summary_accounts_for_columns_and_skipped_lines():
     Path("data.csv").write_text("Plants\n" + SAVED["notes"] + ",,,,\n")
     found = facts("cluster", "data.csv")
     assert (found["columns"], found["id_column"], found["left_out"]) == (["x", "y", "z"], "id", ["note"])
-    assert found["notes"] == ["skipped line 1, above the header: 'Plants'", "skipped 1 empty row"]
+    assert found["notes"] == ["skipped line 1, above the header: 'Plants'", "skipped empty rows"]
     assert "3: x, y, z" in run("cluster", "data.csv").stdout
 
 
@@ -157,10 +157,17 @@ def test_options_settle_what_is_ambiguous():
     assert "no column 'w'; the columns are id, x, y, z" in problem(CLEAN, ignore=["w"])
 
 
+def in_blocks(monkeypatch, size):
+    monkeypatch.setattr("spanlink.tables.text._BLOCK_BYTES", size)
+    monkeypatch.setattr("spanlink.tables.text._BLOCK_LINES", 0)
+
+
 def test_later_batches_are_held_to_the_same_rules(monkeypatch):
+    in_blocks(monkeypatch, 2**11)
     rows = np.r_[np.random.default_rng(0).integers(5, size=(2000, 2)), [[0.1, 2**53 - 1]]]
     text = "id,x,y\n" + "".join(f"r{at},{x:.17g},{y:.17g}\n" for at, (x, y) in enumerate(rows))
     np.testing.assert_array_equal(read(text).rows, rows)
+    np.testing.assert_array_equal(read(gzip.compress(text.encode()), "data.csv.gz").rows, rows)
     np.testing.assert_array_equal(read(text + " \n").rows, rows)
     assert "line 2003, column y" in problem(text + "s,1,oops\n")
     assert "line 2003 has 2 cells" in problem(text + "s,1\n")
@@ -169,7 +176,9 @@ def test_later_batches_are_held_to_the_same_rules(monkeypatch):
 
 
 @pytest.mark.parametrize("metric", [None, "hamming"])
-def test_quoted_cells_and_empty_rows(metric):
+@pytest.mark.parametrize("size", [1, 7, 20])
+def test_pieces_may_end_anywhere(monkeypatch, size, metric):
+    in_blocks(monkeypatch, size)
     data = read(SAVED["empty rows"].replace("a 1", '"a\n""1""\n"').replace("b,", 'b",'), metric=metric)
     assert data.ids == ["007", "010", 'a\n"1"\n', 'b"']
     rows = np.asarray(data.rows)

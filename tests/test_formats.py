@@ -159,6 +159,14 @@ def test_a_word_among_numbered_alleles_is_never_an_allele_in_silence(call):
     assert facts("audit", "p.tree", words[1])["violating"] == 0
 
 
+@pytest.mark.parametrize("metric", [None, "allelic"])
+def test_a_wide_table_raises_no_doubt_by_chance(metric):
+    alleles = np.random.default_rng(0).geometric(0.05, (16, 3000))
+    alleles[:, 5] = np.arange(1, 17)
+    table = [("FILE", *(f"g{at}" for at in range(3000))), *((f"s{at}", *row) for at, row in enumerate(alleles))]
+    assert read(write(lines(table)), metric=metric).rows.shape == (16, 3000)
+
+
 def test_hashes_and_uncalled_loci():
     assert facts(*profiles([], ["9f86d081884c7d65"], ["*3"], ["-2147483000"], ["-7"]))["total_weight"] == 4
     assert facts(*profiles(["100000"], ["1e+05"]))["total_weight"] == 0

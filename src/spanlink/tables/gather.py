@@ -6,11 +6,11 @@ Batches are converted on all threads and written straight into the array that is
 import bisect
 from collections import Counter
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
+from spanlink.runtime.compile import Array
 from spanlink.runtime.errors import InputError, Wording
 from spanlink.runtime.workers import Workers
 from spanlink.space.metrics.ranks import Labels
@@ -60,7 +60,6 @@ def _gather(sources: list[Source], columns: list[Column], roles: Roles, request:
     read: Any = vocabulary.encode if request.is_categorical else cells.words if request.metric == "bits" else None
     numbers = roles.features if read is None and roles.form == "plain" else []
     sizes, streams = zip(*(source.read(wanted, numbers) for source in sources), strict=True)
-    starts = [0, *accumulate(sizes)]
 
     def convert(decimal: str, batch: Any) -> tuple[Any, dict[int, Any]]:
         if roles.form == "plain":
@@ -75,16 +74,13 @@ def _gather(sources: list[Source], columns: list[Column], roles: Roles, request:
         part = bisect.bisect(starts, row) - 1
         return sources[part].place(row - starts[part])
 
-    rows, done, others = np.empty((0, 0), bool), 0, list[dict[int, Any]]()
+    rows, done, starts, others = np.empty((0, 0), bool), 0, list[int](), list[dict[int, Any]]()
     with Workers(request.threads) as workers:
         try:
             for source, batches in zip(sources, streams, strict=True):
+                starts.append(done)
                 for block, arrays in workers.map(partial(convert, source.decimal), filter(len, batches)):
-                    width = cells.same_width(np.array(block.shape[1:]), 1, rows.shape[1])
-                    if not done or not np.can_cast(block.dtype, rows.dtype):
-                        earlier, rows = rows[:done], np.empty((starts[-1], width), np.result_type(rows, block))
-                        rows[:done] = earlier.reshape(done, width)
-                    rows[done : (done := done + len(block))] = block
+                    rows, done = _append(rows, done, block, sum(sizes)), done + len(block)
                     others.append(arrays)
         except cells.BadCell as cell:
             row, column, problem = cell.args
@@ -107,3 +103,14 @@ def _gather(sources: list[Source], columns: list[Column], roles: Roles, request:
     if roles.form == "hex" and request.metric != "bits":
         data.metric, data.metric_options = "jaccard", {"packed": True}
     return data
+
+
+def _append(rows: Array, done: int, block: Array, expected: int) -> Array:
+    """Write a block after ``done`` rows, in a new array if it needs one. Pages that are never written cost nothing."""
+    end, width = done + len(block), cells.same_width(np.array(block.shape[1:]), 1, rows.shape[1])
+    if end > len(rows) or not np.can_cast(block.dtype, rows.dtype):
+        earlier = rows[:done].reshape(done, width)
+        rows = np.empty((expected if end <= expected else 2 * end, width), np.result_type(rows, block))
+        rows[:done] = earlier
+    rows[done:end] = block
+    return rows

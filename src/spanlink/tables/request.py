@@ -48,7 +48,7 @@ class Roles(NamedTuple):
 @dataclass
 class Source:
     """A table that is yet to be read. ``read`` takes the positions of the wanted columns, and of those among them that
-    a reader of text may parse as numbers. It returns the number of rows, and their Arrow batches."""
+    a reader of text may parse as numbers. It returns about how many rows there are, and their Arrow batches."""
 
     names: list[str]
     sample: Callable[[int], list[Any]]  # about so many first cells of each column

@@ -13,6 +13,7 @@ from spanlink.runtime.errors import InputError, Parameter, Wording
 from spanlink.tables.columns import ENOUGH_ROWS, Column, find_column, listed, matching
 from spanlink.tables.request import Request, Roles
 
+_NARROW = 32  # columns, of which any may be an id; in a wider table, only those at the ends
 _FORMS = {"vector": "vector", "compound": "vector", "bits": "bits", "hex": "hex"}
 
 
@@ -93,7 +94,11 @@ def _refuse_doubts(columns: list[Column], used: list[int], named: list[int], ids
     are_whole = 2 * sum(columns[at].is_whole for at in used) > len(used)
     are_words = 2 * sum(columns[at].kind == "word" for at in used) > len(used)
 
-    def doubt(column: Column, is_first: bool) -> str:
+    # Among many columns, some look like counts by chance. So do loci, whose alleles are numbered as they appear.
+    may_count = [] if has_names and request.is_categorical else used if len(used) <= _NARROW else [used[0], used[-1]]
+
+    def doubt(at: int) -> str:
+        column, is_first = columns[at], at == used[0]
         if column.is_named or (column.heading == "label" and (column.is_whole or request.is_categorical)):
             return "is named like an id or a label"
         if request.columns:
@@ -107,10 +112,10 @@ def _refuse_doubts(columns: list[Column], used: list[int], named: list[int], ids
         if could_be_id and (column.kind == "word" or column.is_serial or (column.is_whole and not are_distinct)):
             return "differs in each row, like an id"
         is_code = column.is_zero_padded and column.is_distinct and not request.is_categorical
-        is_count = column.is_serial and not are_distinct and len(column.values[0]) < 16  # longer ones are hashes
+        is_count = at in may_count and not are_distinct and column.is_serial and len(column.values[0]) < 16  # no hash
         return "numbers the rows, like an id" if is_code or is_count else ""
 
-    if doubts := {at: why for at in sorted({*used} - {*named}) if (why := doubt(columns[at], at == used[0]))}:
+    if doubts := {at: why for at in sorted({*used} - {*named}) if (why := doubt(at))}:
         first, names = min(doubts), [columns[at].name or str(at + 1) for at in doubts]
         them, more = ("them", f", and there is doubt about {listed(names[1:])} too") if names[1:] else ("it", "")
         picked = shlex.quote(",".join([*(request.columns or "*"), *names]))

@@ -3,9 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,8 @@ from spanlink.tables.request import Request, Source
 
 _DELIMITERS = "\t;,| "  # by preference: the later ones also turn up inside cells
 _HEAD_LINES = 60
+_BLOCK_BYTES = 2**21  # for each thread to parse at a time
+_QUOTED_LINES = 1000  # a quotation mark that is not closed by then is taken to stand inside a cell, as in 5" pipe
 _BLOCK_LINES = 512  # at least, or the work for each column would outweigh that for its cells
 _STRAY_QUOTE = "line {} has a quotation mark that is not closed in its cell; if it is a letter, pass --no-quotes"
 
@@ -32,6 +35,7 @@ class Text:
     def __init__(self, path: Path, request: Request) -> None:
         self.path, self.request = path, request
         self._unpadded: bytes | None = None
+        self._is_checked = False
         self.head = list(islice(filter(str.strip, self._lines(request.skip_lines)), _HEAD_LINES))
         if not self.head:
             raise ValueError("the file has no rows")
@@ -86,19 +90,39 @@ class Text:
     def _place(self, row: int) -> str:
         return f"line {next(islice(self.records(self.layout.lines_above), row, None)).first_line}"
 
-    def _read(self, wanted: list[int], numbers: list[int]) -> tuple[int, list[Any]]:
+    def _read(self, wanted: list[int], numbers: list[int]) -> tuple[int, Iterator[Any]]:
+        """Parses a few blocks at a time, in pieces that end at a line's end outside quotation marks."""
+        length = max(len(row) + sum(map(len, row)) for row in self.layout.rows)
+        threads = thread_count(self.request.threads)
+        block = min(max(_BLOCK_BYTES, _BLOCK_LINES * length), 2**26)
+        pa.set_cpu_count(threads)
+
+        def batches(skip: int) -> Iterator[Any]:
+            with io.BufferedReader(self.stream()) as file:
+                while (parts := [file.read(block * threads), file.readline()])[0]:
+                    marks = sum(int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord('"'))) for part in parts)
+                    while self.request.quotes and marks % 2 and len(parts) < _QUOTED_LINES:
+                        parts.append(file.readline())
+                        marks += parts[-1].count(b'"')
+                    parse = partial(self._parse, b"".join(parts), block, skip)
+                    yield from self._table(parse, wanted, numbers).select(wanted).to_batches()
+                    skip = 0
+
+        return 2 * self.path.stat().st_size // length, batches(self.layout.lines_above)
+
+    def _table(self, parse: Callable[[list[int]], Any], wanted: list[int], numbers: list[int]) -> Any:
         """Wherever Arrow's result is suspect, the slow ``_check`` names the line or clears it."""
         table, (names, header, *_) = None, self.layout
         with suppress(pa.ArrowInvalid):
-            table = self._parse(numbers) if numbers else None
+            table = parse(numbers) if numbers else None
         if table is None:  # as text, which is slower for numbers, empty rows can be dropped and a bad cell named
             try:
-                table = self._parse([])
+                table = parse([])
             except pa.ArrowInvalid:
                 self._check()
                 raise
-            if count := (is_empty := _rows_of(table, [""] * len(names))).sum():
-                self.layout.notes.append(f"skipped {count:,} empty row{'s' * int(count > 1)}")
+            if (is_empty := _rows_of(table, [""] * len(names))).any():
+                self.layout.notes.append("skipped empty rows")
                 table = table.filter(pa.array(~is_empty))
         others = {*range(len(names))} - {*wanted[1:-1], *numbers}
         is_repeated = header and pa.string() in table.schema.types and _rows_of(table, header).any()
@@ -110,16 +134,14 @@ class Text:
             is_plain = len({*self.sample[at]}) <= 2 and not any(is_number(cell.strip()) for cell in self.sample[at])
             if is_plain and _has(table.column(at), r"^[-+\s]*[\d.,]+\s*$"):
                 raise ValueError(f"column {names[at] or at + 1} has numbers, but none at first; --ignore it, or fix it")
-        return len(table), table.select(wanted).to_batches()
+        return table
 
-    def _parse(self, numbers: list[int]) -> Any:
+    def _parse(self, piece: bytes, block: int, skip: int, numbers: list[int]) -> Any:
         names, delimiter = [str(at) for at in range(len(self.sample))], self.delimiter
-        size = min(max(2**21, _BLOCK_LINES * max(map(len, self.head))), 2**30)
         kinds = dict.fromkeys(names, pa.string()) | {names[at]: pa.float64() for at in numbers}
-        pa.set_cpu_count(thread_count(self.request.threads))
         return pyarrow.csv.read_csv(
-            self.stream(),
-            pyarrow.csv.ReadOptions(block_size=size, skip_rows=self.layout.lines_above, column_names=names),
+            pa.BufferReader(piece),
+            pyarrow.csv.ReadOptions(block_size=max(block, 2**20), skip_rows=skip, column_names=names),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
                 quote_char=self.request.quotes and '"',
@@ -131,7 +153,7 @@ class Text:
 
     def _check(self) -> None:
         width = len(self.sample)
-        for record in self.records(self.layout.lines_above, strict=True):
+        for record in () if self._is_checked else self.records(self.layout.lines_above, strict=True):
             if len(record.cells) != width:
                 raise ValueError(ragged(record, width))
             if [cell.strip() for cell in record.cells] == self.layout.header:
@@ -139,6 +161,7 @@ class Text:
             lines = self.delimiter.join(record.cells).splitlines() if record.last_line > record.first_line else []
             if width > 1 and {line.count(self.delimiter) for line in lines} == {width - 1}:  # each is a row by itself
                 raise ValueError(_STRAY_QUOTE.format(record.first_line))
+        self._is_checked = True
 
 
 def _rows_of(table: Any, cells: list[str]) -> Any:
