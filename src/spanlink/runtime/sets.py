@@ -14,9 +14,7 @@ class Joins(NamedTuple):
     """Sets that remember how they grew, which is all that their leaf order needs."""
 
     parents: Array
-    # For an item that ceased to be a root: the root that it joined, that set's size until then, and the edge's number.
-    # A root has only the number of its last edge. Nothing is set for an item that is alone.
-    history: Array
+    history: Array  # for each join: the root that stayed, its set's size until then, and the root that ceased to be one
 
     @classmethod
     def none(cls, count: int) -> "Joins":
@@ -69,5 +67,4 @@ def join(parents: Array, history: Array, first: int, second: int, edge: int) -> 
     """``unite`` for the two arrays of ``Joins``."""
     size = -min(parents[first], parents[second])
     root = unite(parents, first, second)
-    other = first + second - root
-    history[other, 0], history[other, 1], history[other, 2], history[root, 2] = root, size, edge, edge
+    history[edge, 0], history[edge, 1], history[edge, 2] = root, size, first + second - root

@@ -98,7 +98,7 @@ def leaf_order(edges: Edges, size: int, workers: Workers | None = None) -> LeafO
 
 
 def forest_order(forest: Forest) -> LeafOrder:
-    """The same order for a forest's edges. The fold has made the joins already, so the threads do nearly all of it."""
+    """The same order for a forest's edges. The fold has made the joins already, which is most of the work."""
     if forest.joins is None:
         return leaf_order(forest.edges, forest.size, forest.workers)
     return _order_of(forest.joins, forest.edges.weights, forest.workers)
@@ -106,12 +106,11 @@ def forest_order(forest: Forest) -> LeafOrder:
 
 def _order_of(joins: Joins, heights: Array, workers: Workers | None) -> LeafOrder:
     """Components come in descending order of their last edges, and points that are alone follow them."""
-    (parents, history), size = joins, len(joins.parents)
-    roots = np.flatnonzero(parents < -1)
-    roots = np.append(roots[np.argsort(-history[roots, 2])], np.flatnonzero(parents == -1))
-    history[roots, 1] = parents[roots] - np.cumsum(parents[roots])
-    order, heights = LeafOrder(np.empty(size, np.int32), np.empty(size)), np.require(heights, float, ["C", "W"])
-    share_blocks(workers, lambda units: _place(units, parents, history, heights, *order), size)
+    size, heights = len(joins.parents), np.require(heights, float, ["C", "W"])
+    order, history = LeafOrder(np.empty(size, np.int32), np.empty(size)), joins.history[: len(heights)]
+    positions = np.empty(len(heights), np.int32)
+    _locate(joins.parents, history, np.full(size, -1, np.int32), positions, *order)
+    share_blocks(workers, lambda units: _place(units, history, positions, heights, *order), len(heights))
     return order
 
 
@@ -175,18 +174,32 @@ def _join_all(ends: Array, parents: Array, history: Array) -> bool:
 
 
 @kernel
-def _place(units: Units, parents: Array, history: Array, heights: Array, leaves: Array, gaps: Array) -> None:
-    """A set's root is its first leaf, and follows the set that it joined. The way up is at most log2(n) joins long."""
+def _locate(parents: Array, history: Array, starts: Array, positions: Array, leaves: Array, gaps: Array) -> None:
+    """Find the position of each join's gap, from the last join back, and place the first leaf of each component.
+
+    A set's root is its first leaf, and the set follows the one that it joined.
+    """
+    placed = 0
+    for edge in range(len(history) - 1, -1, -1):
+        root = np.uint32(history[edge, 0])
+        if starts[root] < 0:
+            starts[root], leaves[placed], gaps[placed] = placed, root, np.inf
+            placed -= parents[root]
+        starts[np.uint32(history[edge, 2])] = positions[edge] = starts[root] + history[edge, 1]
+    for item in range(len(parents) if placed < len(parents) else 0):
+        if parents[item] == -1:
+            leaves[placed], gaps[placed] = item, np.inf
+            placed += 1
+
+
+@kernel
+def _place(units: Units, history: Array, positions: Array, heights: Array, leaves: Array, gaps: Array) -> None:
     while True:
-        begin, end = take_block(units, len(leaves))
+        begin, end = take_block(units, len(heights))
         if begin == end:
             break
-        for leaf in range(begin, end):
-            item, position = leaf, as_int64(history[leaf, 1])
-            while parents[item] >= 0:
-                item = history[item, 0]
-                position += history[item, 1]
-            leaves[position], gaps[position] = leaf, np.inf if item == leaf else heights[history[leaf, 2]]
+        for edge in range(begin, end):
+            leaves[np.uint32(positions[edge])], gaps[np.uint32(positions[edge])] = history[edge, 2], heights[edge]
 
 
 @kernel
