@@ -16,7 +16,7 @@ def draft_and_verify(run: Run, effort: Effort, scope: Scope, given_bounds: Array
     assert isinstance(space, RemoteSpace)
     drafted, bounds = draft_regions(run, space, effort)
     run.forest.add(drafted)
-    link_groups(run, space)
+    link_groups(run, space, effort.depth.near_groups)
     if run.min_samples > 1:
         bounds = bounds if given_bounds is None else bounds.clip(max=given_bounds)
         scope = scope._replace(floor=max(scope.floor, effort.core_floor(bounds)))

@@ -20,7 +20,7 @@ from spanlink.tree.fold import Edges
 _FULL_WIDTH = 0  # pairs a row: too few to repay narrowing the codes
 
 
-def link_groups(run: Run, space: RemoteSpace) -> None:
+def link_groups(run: Run, space: RemoteSpace, most: int) -> None:
     order = leaf_order(run.forest.edges, len(space))
     groups = groups_to_link(order)
     if len(groups) < 2 or space.metric.coder is not Quantiser:
@@ -34,7 +34,7 @@ def link_groups(run: Run, space: RemoteSpace) -> None:
     firsts = np.searchsorted(starts, [part.start for part in parts] + [len(members)])
     own = [starts[firsts[number] : firsts[number + 1]] - part.start for number, part in enumerate(parts)]
     centres = task(np.concatenate, [task(_centres, *block) for block in zip(blocks, own, strict=True)])
-    pairs = task(_near_groups, centres, len(members), space.definition)
+    pairs = task(_near_groups, centres, len(members), most, space.definition)
     searches = (
         task(_frontiers, blocks[number], own[number], int(firsts[number]), centres, pairs, space.definition)
         for number in range(len(parts))
@@ -58,11 +58,11 @@ def _centres(rows: Array, starts: Array) -> Array:
     )
 
 
-def _near_groups(centres: Array, rows: int, definition: Any) -> Array:
+def _near_groups(centres: Array, rows: int, most: int, definition: Any) -> Array:
     with Workers(1) as workers:
         rng = np.random.default_rng(0)
         return near_pairs(
-            block_space(centres, definition, workers).encode(rng, workers, _FULL_WIDTH), rows, rng, workers
+            block_space(centres, definition, workers).encode(rng, workers, _FULL_WIDTH), rows, most, rng, workers
         )
 
 

@@ -102,7 +102,12 @@ def _draft(rows: Array, counts: Array, settings: Any, seed: int) -> tuple[Edges,
         run = Run(space, workers, min_samples if has_enough else 1, seed)
         if not boruvka(run, effort.pairs_per_row):
             cores = Cores(run) if run.min_samples > 1 else None
-            draft(run, run.encode(pairs_per_row=effort.draft_pairs), effort.depth._replace(repairs=False), cores)
+            draft(
+                run,
+                run.encode(pairs_per_row=effort.draft_pairs),
+                effort.depth._replace(near_groups=0, scouts=False),
+                cores,
+            )
             if cores:
                 cores.reweigh()
         ends, weights = run.forest.edges

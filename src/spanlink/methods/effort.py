@@ -11,7 +11,7 @@ from spanlink.runtime.compile import Array
 from spanlink.space.codes.coder import Codes
 from spanlink.space.codes.steps import Dot
 
-_VISITS, _NEIGHBOURS = 40, 8  # of the draft at effort 1
+_VISITS, _NEIGHBOURS, _NEAR_GROUPS = 40, 8, 64  # of the draft at effort 1
 _PAIRS_PER_ROW = 2**14  # verified at effort 1. The draft compares about as many.
 _CODE_WORDS = 24  # longer codes get fewer pairs, for the same time
 _WORTH_FINISHING = 2  # if all pairs are at most so many times those of the draft and the budget together
@@ -29,7 +29,7 @@ class Effort(NamedTuple):
         # Longer neighbour lists, which core distances need, make up for one another's misses.
         visits = _VISITS * effort * (1 if run.min_samples == 1 else 0.8)
         neighbours = 2 + round((_NEIGHBOURS - 2) * effort**0.5)
-        return cls(Depth(min(2 + round(visits), 256), min(neighbours, 16), least_scouted=0), pairs_per_row)
+        return cls(Depth(min(2 + round(visits), 256), min(neighbours, 16), _NEAR_GROUPS, scouts=True), pairs_per_row)
 
     @property
     def draft_pairs(self) -> float:

@@ -120,7 +120,7 @@ class _Verifier:
                 task.job.unfinished = task.end
             else:
                 task.job.stop[0] = 1
-            if not self._pay(outcome.work, outcome.is_complete * task.search.plan.pairs(task.unit)):
+            if not self._pay(outcome.work, outcome.is_complete * task.unit.pairs):
                 for job in jobs:
                     job.stop[0] = 1
 
@@ -165,7 +165,7 @@ class _Verifier:
         if count == len(job.ladder.wide):
             job.ladder = search.shorten(run.rng, self._scope.budget / job.ladder.wide.coder.pair_cost)
         # An empty unit stands for a plan without any, so that the job still comes to its end in turn.
-        units = search.plan.units or [Unit(starts[:0], -1)]
+        units = search.plan.units or [Unit(starts[:0])]
         for unit, end in zip(units, [int(unit.columns[-1]) + 1 for unit in units[1:]] + [0], strict=True):
             if not job.stop[0]:
                 yield _Task(job, search, unit, end)

@@ -14,7 +14,6 @@ from spanlink.tree.dendrogram import LeafOrder
 # Otherwise, a large group is of less use than the groups inside it.
 LARGE_SHARE, _SMALL_SHARE = 0.8, 1 / 8
 LEAST_GROUPED = 2048  # rows; fewer are scanned whole in about the time that grouping them takes
-MOST_BLOCKS = 4096  # about; skipping keeps a table of all pairs of blocks
 _TINY = 4
 
 
@@ -32,13 +31,9 @@ def find_groups(order: LeafOrder, clumps: list[tuple[int, int]], least: int, sha
 
 
 def groups_to_skip(order: LeafOrder, clumps: list[tuple[int, int]], share: float = _SMALL_SHARE) -> Array:
-    """Those that fill a panel, and are not too many."""
-    count = len(order.gaps)
-    if count < LEAST_GROUPED and not clumps:
-        return np.empty((0, 2), np.int64)
-    groups = find_groups(order, clumps, PANEL, share)
-    sizes = groups[:, 1] - groups[:, 0]
-    return groups[(sizes >= count // MOST_BLOCKS) | np.isin(groups[:, 0], [start for start, _ in clumps])]
+    """Those that fill a panel."""
+    is_worth_it = len(order.gaps) >= LEAST_GROUPED or clumps
+    return find_groups(order, clumps, PANEL, share) if is_worth_it else np.empty((0, 2), np.int64)
 
 
 def groups_to_link(order: LeafOrder) -> Array:

@@ -14,10 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from spanlink.runtime.compile import Array
-from spanlink.runtime.memory import aligned, record
+from spanlink.runtime.memory import record
 from spanlink.runtime.workers import Workers
 from spanlink.search.scan import (
     COSTS,
+    MOST_PANELS,
     MOST_ROWS,
     MOST_WAITING,
     TALLY,
@@ -37,11 +38,21 @@ from spanlink.space.space import Space
 
 # Packed columns and the rows that pass them share the second-level cache, of 512 kB or more on current processors.
 _PANEL_BYTES, _ROW_BYTES = 2**18, 2**17
-_MOST_PANELS = 32
 _MOST_CHUNK = 4 * MOST_ROWS  # rows; a panel that runs out of credit leaves at least the rest of a chunk to finer codes
 _CALL_COST = 2**21  # of one call of a tile, at most. A stop is only seen between calls.
 _LEAST_SHORTENED = 1024  # pairs a row; fewer cannot repay coding the rows again
 _CREDIT = 4 * PANEL  # true distances that a panel starts with, and can save up
+
+
+class Rectangles(NamedTuple):
+    """Pairs of some columns and rows. Most columns meet most rows, but some *fronts* may come first in both lists.
+
+    Front f is the columns of panel f, which meet only the rows ``fronts[f]:fronts[f + 1]``.
+    """
+
+    columns: Array
+    rows: Array
+    fronts: Array = np.zeros(1, np.int32)
 
 
 class Outcome(NamedTuple):
@@ -78,44 +89,30 @@ class Ladder:
         return ladder
 
     def scan(
-        self,
-        rows: Array,
-        asking: "Ladder",
-        columns: Array,
-        tree: Tree,
-        findings: Findings,
-        workers: Workers,
-        stop: Array,
+        self, pairs: Rectangles, asking: "Ladder", tree: Tree, findings: Findings, workers: Workers, stop: Array
     ) -> Outcome:
-        """Compare listed code rows with ``columns``: code rows of ``asking``, which is this ladder or the queries'."""
-        panels, asking = -(-len(columns) // PANEL), self if asking.wide is self.wide else asking
-        stride = self._rung(self.lowest, workers).table.strides[0]
-        chunk = min(max(_ROW_BYTES // stride // MOST_ROWS, 1) * MOST_ROWS, _MOST_CHUNK)
-        begins = np.arange(0, len(rows), chunk, dtype=np.int32)[:, None]
-        cursors, ends = np.repeat(begins, panels, axis=1), np.minimum(begins + chunk, len(rows))
-        integers, places = aligned((3, panels * PANEL), np.int32), np.empty((3, MOST_WAITING), np.int32)
-        state = State(np.zeros(panels * PANEL), integers[0], integers[1], integers[2], np.empty(panels))
-        waiting = Waiting(places[0], places[1], np.empty(MOST_WAITING), places[2])
-
+        """The rows are code rows of this ladder, and the columns of ``asking``: this one again, or the queries'."""
+        asking, panels = self if asking.wide is self.wide else asking, -(-len(pairs.columns) // PANEL)
+        tasks = _tasks(pairs, self._rung(self.lowest, workers))
+        reaches, limits, wide_limits = np.empty((3, panels * PANEL), np.int32)
+        state = State(np.empty(panels * PANEL), reaches, limits, wide_limits, np.empty(panels))
+        waiting = Waiting(*(np.empty(MOST_WAITING, dtype) for dtype in (np.int32, np.int32, np.float64, np.int32)))
         coder: Coder | None = self.lowest
         is_complete, work, counters = True, 0.0, Counter[str]()
-        while is_complete and coder is not None and (cursors < ends).any():
+        while is_complete and coder is not None and len(tasks):
             costs, tally = _costs(coder), record(TALLY, listed=0 if findings.k else counters["found"])
+            sides = asking._side(coder, pairs.columns, workers), self._side(coder, pairs.rows, workers)
             queries = asking._rung(coder, workers)
-            sides = asking._side(queries, columns), self._side(self._rung(coder, workers), rows)
-            scratch = queries.panels(
-                min(max(_PANEL_BYTES // (4 * queries.record["panel_words"]), 1), _MOST_PANELS, panels)
-            )
+            packed = min(max(_PANEL_BYTES // (4 * int(queries.record["panel_words"])), 1), MOST_PANELS, panels)
+            if packed < panels:
+                tasks = tasks[np.argsort(tasks[:, 0] // packed, kind="stable")]
             step = min(max(int(_CALL_COST / coder.pair_cost) // (PANEL * TILE_ROWS), 1) * TILE_ROWS, MOST_ROWS)
-            is_complete = scan(
-                Scan(*sides, tree, findings, state, waiting, costs, tally), scratch, cursors, chunk, step, stop
-            )
-            compared, sifted, measured, found = (
-                int(tally[name]) for name in ("compared", "sifted", "measured", "found")
-            )
+            job = Scan(*sides, tree, findings, state, waiting, costs, tally)
+            is_complete = scan(job, queries.panels(packed), tasks, step, stop)
+            compared, sifted, measured, found = tally.item()[:4]
             counters.update({coder.stage: compared, "sifted": sifted, "measured": measured, "found": found})
             work += compared * coder.pair_cost + sifted * float(costs["sift"]) + measured * coder.distance_cost
-            coder = coder.finer
+            coder, tasks = coder.finer, tasks[tasks[:, 1] < tasks[:, 2]]
         return Outcome(is_complete, work, counters)
 
     def _rung(self, coder: Coder, workers: Workers) -> Codes:
@@ -124,8 +121,20 @@ class Ladder:
                 self._rungs[coder] = coder.encode(self.space, self.wide.points, workers)
             return self._rungs[coder]
 
-    def _side(self, codes: Codes, members: Array) -> Side:
-        return Side(self.space.record, codes.record, self.wide.record, self.wide.points, members)
+    def _side(self, coder: Coder, members: Array, workers: Workers) -> Side:
+        return Side(self.space.record, self._rung(coder, workers).record, self.wide.record, self.wide.points, members)
+
+
+def _tasks(pairs: Rectangles, codes: Codes) -> Array:
+    """As ``scan`` takes them. Each chunk of rows passes every panel while it is in the cache."""
+    fronts, count = pairs.fronts, len(pairs.fronts) - 1
+    chunk = min(max(_ROW_BYTES // codes.table.strides[0] // MOST_ROWS, 1) * MOST_ROWS, _MOST_CHUNK)
+    panels, begins = np.arange(-(-len(pairs.columns) // PANEL)), np.arange(fronts[-1], len(pairs.rows), chunk)[:, None]
+    tasks = np.empty((count + len(begins) * (len(panels) - count), 3), np.int32)
+    tasks[:count, 0], tasks[:count, 1], tasks[:count, 2] = panels[:count], fronts[:-1], fronts[1:]
+    rest = tasks[count:].reshape(len(begins), len(panels) - count, 3)
+    rest[..., 0], rest[..., 1], rest[..., 2] = panels[count:], begins, np.minimum(begins + chunk, len(pairs.rows))
+    return tasks
 
 
 def _costs(coder: Coder) -> np.void:

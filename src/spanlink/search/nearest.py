@@ -14,7 +14,7 @@ import numpy as np
 from spanlink.runtime.compile import Array
 from spanlink.runtime.heaps import Heaps
 from spanlink.runtime.workers import Workers, spans
-from spanlink.search.ladder import Ladder
+from spanlink.search.ladder import Ladder, Rectangles
 from spanlink.search.plan import Pairs, Plan, Unit, unit_width
 from spanlink.search.scan import Findings, Tree
 from spanlink.space.codes.tiles import PANEL
@@ -64,7 +64,9 @@ class NearestSearch:
         members, is_wanted, starts = self._members, bounds >= 0, bounds.copy()
         if guesses:
             starts[is_wanted] = self._guesses(members[is_wanted], bounds[is_wanted])
-        pairs = Pairs(len(members) * is_wanted, sides, lambda columns, _: np.nextafter(starts[columns].max(), np.inf))
+        pairs = Pairs(
+            len(members) * is_wanted, sides, lambda columns, _: np.nextafter(starts[columns].max(), np.inf), False
+        )
         plan = Plan(self._ladder.wide, members, groups, pairs, self._workers)
         self._shorten(members[is_wanted], starts[is_wanted], plan.compared)
         self._search(members, starts, bounds, plan, consume)
@@ -90,12 +92,12 @@ class NearestSearch:
     def _search(self, queries: Array, starts: Array, bounds: Array, plan: Plan | None, consume: Consumer) -> None:
         """A unit's columns are places in the three arrays. Without a plan, each of those meets every row."""
         k, every_row, width = self._k, self._members[::-1].copy(), unit_width(len(queries), len(self._members))
-        units = plan.units if plan else [Unit(np.r_[part], -1) for part in spans(len(queries), width)]
+        units = plan.units if plan else [Unit(np.r_[part]) for part in spans(len(queries), width)]
         most = max(_MOST_ENTRIES // (k * PANEL), 1) * PANEL
-        units = [Unit(columns[part], block) for columns, block in units for part in spans(len(columns), most)]
+        units = [Unit(columns[part], block) for columns, block, _ in units for part in spans(len(columns), most)]
 
         def search(unit: Unit) -> tuple[int, Array, Counter[str]]:
-            rows, own = self._members[plan.rows(unit)] if plan else every_row, unit.columns
+            rows, own = self._members.take(plan.rectangles(unit).rows) if plan else every_row, unit.columns
             heaps, counters = self._scan(rows, queries[own], starts[own], k)
             places, lengths = -heaps.items.reshape(-1, k), -heaps.keys.reshape(-1, k)
             is_found = places < len(rows)
@@ -120,4 +122,6 @@ class NearestSearch:
         tree = Tree(nothing, no_positions, nothing, math.inf, False, rows, queries, np.zeros(len(queries), np.int32))
         findings = Findings(no_positions.reshape(0, 2), nothing, 0, k, heaps)
         workers = self._workers
-        return heaps, self._ladder.scan(rows, self._asking, queries, tree, findings, workers, workers.stop).counters
+        return heaps, self._ladder.scan(
+            Rectangles(queries, rows), self._asking, tree, findings, workers, workers.stop
+        ).counters

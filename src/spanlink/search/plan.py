@@ -14,7 +14,8 @@ from spanlink.runtime.buckets import buckets, ranges
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers, spans
 from spanlink.search.blocks import cut_into_blocks
-from spanlink.search.groups import LEAST_GROUPED, MOST_BLOCKS
+from spanlink.search.groups import LEAST_GROUPED
+from spanlink.search.ladder import Rectangles
 from spanlink.search.skipping import Skipper
 from spanlink.space.codes.coder import Codes
 from spanlink.space.codes.tiles import PANEL
@@ -23,7 +24,9 @@ ANY = -1  # the side of a row that meets every other
 _MOST_COLUMNS = 2048  # of a unit: enough to repay fetching each row
 _UNITS = 128  # so many keep 64 threads busy
 _LEAST_PAIRS = 2**21  # of a unit: enough to repay setting it up
+_UNIT_COST = 2**23  # see costs.py: the Python around a scan, which threads cannot share
 _LEAST_BLOCK, _BLOCK = 4 * PANEL, 16 * PANEL  # the largest size of a block in a small search, and in a large one
+_MOST_BLOCKS = 4096  # about; skipping keeps a table of all pairs of blocks
 _BANDS = 8  # a band's own pairs are skipped less well, and a search that stops in a band has to repeat it
 _PAIRS_PER_MARGIN = 16  # below this, skipping cannot repay finding the margins
 _TRIALS, _WORTH_SKIPPING = 12, 0.7  # units that are tried; the share of their pairs that may be left
@@ -31,7 +34,8 @@ _TRIALS, _WORTH_SKIPPING = 12, 0.7  # units that are tried; the share of their p
 
 class Unit(NamedTuple):
     columns: Array  # ascending positions, all of one side
-    block: int  # or -1
+    block: int = -1
+    pairs: int = 0  # that it stands for, skipped or not
 
 
 class Pairs(NamedTuple):
@@ -41,6 +45,7 @@ class Pairs(NamedTuple):
     sides: Array | None  # two rows of the same side, 0 or 1, do not meet
     # From some columns, and the first position of each of some blocks, to a bound on each block's thresholds.
     thresholds: Callable[[Array, Array], Array]
+    repeats: bool  # whether a column may be listed more than once
 
 
 def unit_width(columns: int, rows: int) -> int:
@@ -62,33 +67,32 @@ class Plan:
             side: np.flatnonzero(self._meets(side, self._sides)).astype(np.int32) for side in np.unique(self._sides)
         }
         self.units = sorted(self._runs(kinds), key=lambda unit: -unit.columns[-1])
-        self.compared: float = sum(map(self.pairs, self.units))
-        largest = max(min(max(count // 64, _LEAST_BLOCK), _BLOCK), 2 * count // MOST_BLOCKS)
+        self.compared: float = sum(unit.pairs for unit in self.units)
+        largest = max(min(max(count // 64, _LEAST_BLOCK), _BLOCK), 2 * count // _MOST_BLOCKS)
+        # A smaller group saves less than a unit of its own costs.
+        least = max(_UNIT_COST / (count * codes.coder.pair_cost), PANEL / 2)
         if codes.coder.linear and count >= LEAST_GROUPED and self.compared > _PAIRS_PER_MARGIN * count**2 // largest:
-            self._try_blocks(codes, members, _sets(groups, kinds, largest), largest, workers)
+            self._try_blocks(codes, members, _sets(groups, kinds, largest, least), largest, workers)
 
-    def pairs(self, unit: Unit) -> int:
-        """How many it stands for, skipped or not."""
-        rows = self._rows[self._sides[unit.columns[0]]] if len(unit.columns) else unit.columns
-        return int(np.searchsorted(rows, self._pairs.ends[unit.columns]).sum())
-
-    def skipped(self, unit: Unit, rows: Array) -> int:
-        """How many of those it skips, given its rows."""
-        if unit.block < 0:
-            return 0
-        return self.pairs(unit) - int(np.searchsorted(rows[::-1], self._pairs.ends[unit.columns]).sum())
-
-    def rows(self, unit: Unit) -> Array:
-        """The positions that a unit has to meet, descending. Any thread may ask."""
+    def rectangles(self, unit: Unit) -> Rectangles:
+        """The pairs of positions that a unit has to compare. Any thread may ask."""
         side, end = self._sides[unit.columns[0]], self._pairs.ends[unit.columns].max()
-        rows = self._rows[side]
-        if unit.block >= 0:
-            is_met = self._meets(side, self._sides[self._firsts]) & (self._firsts < end)
-            rows = self._skipper.near(
-                unit.block, np.where(is_met, self._pairs.thresholds(unit.columns, self._firsts), 0)
-            )
-            rows.sort()
-        return rows[: np.searchsorted(rows, end)][::-1].copy()
+        if unit.block < 0:
+            return Rectangles(unit.columns, self._rows[side][: np.searchsorted(self._rows[side], end)][::-1].copy())
+        is_met = self._meets(side, self._first_sides) & (self._firsts < end)
+        thresholds = np.where(is_met, self._pairs.thresholds(unit.columns, self._firsts), 0)
+        near = self._skipper.near(unit.block, thresholds, self._pairs.repeats)
+        return near._replace(columns=np.concatenate([near.columns, unit.columns]))
+
+    def left(self, pairs: Rectangles) -> int:
+        """About how many pairs tiles compare. A panel takes as long as its last column needs, however few it has."""
+        ends = np.sort(self._pairs.ends[pairs.columns[PANEL * (len(pairs.fronts) - 1) :]])[::-PANEL]
+        rows = pairs.rows[pairs.fronts[-1] :]
+        return PANEL * int(pairs.fronts[-1] + np.searchsorted(rows[::-1], ends).sum())
+
+    def _unit(self, columns: Array, block: int = -1) -> Unit:
+        side, ends = self._sides[columns[0]], self._pairs.ends[columns]
+        return Unit(columns, block, int((ends if side == ANY else np.searchsorted(self._rows[side], ends)).sum()))
 
     @staticmethod
     def _meets(side: int, others: Array) -> Array:
@@ -99,32 +103,28 @@ class Plan:
         for side, rows in self._rows.items():
             columns = np.flatnonzero(kinds == 2 * (side - ANY) + 1).astype(np.int32)[::-1]
             width = unit_width(len(columns), len(rows))
-            units += [Unit(columns[part][::-1].copy(), -1) for part in spans(len(columns), width)]
+            units += [self._unit(columns[part][::-1].copy()) for part in spans(len(columns), width)]
         return units
 
     def _try_blocks(self, codes: Codes, members: Array, labels: Array, largest: int, workers: Workers) -> None:
         blocks = cut_into_blocks(codes, members, buckets(labels, labels.max() + 1), largest, workers)
         self._skipper, self._firsts = Skipper(codes, members, blocks, workers), blocks.items[blocks.starts[:-1]]
+        self._first_sides = self._sides[self._firsts]
         units = [
-            Unit(blocks.items[blocks.starts[block] : blocks.starts[block + 1]], block)
+            self._unit(blocks.items[blocks.starts[block] : blocks.starts[block + 1]], block)
             for block in np.flatnonzero(self._pairs.ends[self._firsts]).tolist()
         ]
         units.sort(key=lambda unit: -unit.columns[-1])
-
-        def left(unit: Unit) -> int:
-            """A panel takes as long as its last column needs, however few columns it has."""
-            ends = np.sort(self._pairs.ends[unit.columns])[::-1][::PANEL]
-            return PANEL * int(np.searchsorted(self.rows(unit)[::-1], ends).sum())
-
         sizes = np.cumsum([len(unit.columns) for unit in units])
         trials = [units[place] for place in np.searchsorted(sizes, (np.arange(_TRIALS) + 0.5) * sizes[-1] / _TRIALS)]
         weights = 1 / np.array([len(unit.columns) for unit in trials])
-        share = weights @ list(workers.map(left, trials)) / max(weights @ list(map(self.pairs, trials)), 1)
+        left = list(workers.map(lambda unit: self.left(self.rectangles(unit)), trials))
+        share = weights @ left / max(weights @ [unit.pairs for unit in trials], 1)
         if share < _WORTH_SKIPPING:
             self.units, self.compared = units, share * self.compared
 
 
-def _sets(groups: Array, kinds: Array, largest: int) -> Array:
+def _sets(groups: Array, kinds: Array, largest: int, least: float) -> Array:
     """A label for each position. Rows of different kinds, and those of different groups, are in different sets."""
     count, sizes = len(kinds), groups[:, 1] - groups[:, 0]
     # Bands narrow towards the end of the order, where thresholds rise fastest and a search is most likely to stop.
@@ -135,5 +135,6 @@ def _sets(groups: Array, kinds: Array, largest: int) -> Array:
     labels = bands.copy()
     labels[ranges(groups[:, 0], sizes)] = np.repeat(len(bounds) + 1 + np.arange(len(groups)), sizes)
     labels, bands = (own * (kinds.max() + 1).item() + kinds for own in (labels, bands))
-    # The few rows of one kind in a group would leave their panel nearly empty.
-    return np.where(np.bincount(labels)[labels] >= PANEL // 2, labels, bands)
+    sizes = np.bincount(labels)
+    least = max(min(least, largest), np.sort(sizes)[-_MOST_BLOCKS // 2 :][0] + 1)
+    return np.where(sizes[labels] >= least, labels, bands)

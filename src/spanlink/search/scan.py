@@ -27,6 +27,7 @@ from spanlink.space.codes.tiles import NO_LIMIT, PANEL, TILE_ROWS
 from spanlink.space.rows import distance, prefetch_point
 
 MOST_ROWS = 32 * TILE_ROWS  # of one call of a tile; a multiple of 64
+MOST_PANELS = 32  # that are kept packed
 _BATCH = 256  # survivors that are dealt with together, so that their rows can be prefetched
 MOST_WAITING = _BATCH + MOST_ROWS * PANEL
 _AHEAD = 4  # pairs between prefetching and measuring
@@ -55,7 +56,7 @@ class Tree(NamedTuple):
     cores: Array  # empty without core distances
     ceiling: float
     falls: bool  # whether a pair that is found lowers thresholds
-    rows: Array  # int32, descending
+    rows: Array  # int32; each panel meets them in descending order
     columns: Array
     starts: Array  # a column only meets the rows before its start
 
@@ -107,10 +108,11 @@ def including(threshold: Any) -> Any:
 
 
 @kernel
-def scan(job: Scan, panels: Array, cursors: Array, chunk: int, step: int, stop: Array) -> bool:
+def scan(job: Scan, panels: Array, tasks: Array, step: int, stop: Array) -> bool:
     """Returns whether it got to the end, with neither a stop nor more pairs than there is room for.
 
-    ``cursors[c, p]`` is the first row of chunk c that panel p has not met, and is moved on. A tile takes ``step`` rows.
+    A task is a panel's number, and the begin and end of some listed rows for it to meet. The begin is moved on as far
+    as the work gets. ``panels`` is room to pack a few, and a tile takes ``step`` rows.
     """
     columns, state, count = job.columns, job.state, len(job.columns.members)
     for column in range(len(state.limits)):
@@ -118,23 +120,21 @@ def scan(job: Scan, panels: Array, cursors: Array, chunk: int, step: int, stop: 
         state.credits[column // PANEL] = job.costs.credit
         if job.findings.k and column < count:
             _set_threshold(job, column, including(-job.findings.heaps.keys[column * job.findings.k]))
-    for first in range(0, cursors.shape[1], len(panels)):
-        packed = 0
-        for number in range(len(cursors)):
-            end, is_fetched = min((number + 1) * chunk, len(job.rows.members)), False
-            for panel in range(first, min(first + len(panels), cursors.shape[1])):
-                cursor, scratch = as_int64(cursors[number, panel]), address(panels[panel - first])
-                if cursor == end:
-                    continue
-                if not is_fetched:
-                    prefetch_codes(job.rows.codes, job.rows.members, cursor, end)
-                if not packed >> (panel - first) & 1:
-                    listed = starting_at(columns.members, panel * PANEL)
-                    pack(columns.codes, listed, min(PANEL, count - panel * PANEL), scratch)
-                is_fetched, packed = True, packed | 1 << (panel - first)
-                cursors[number, panel] = _filter(job, panel, scratch, cursor, end, step, stop)
-                if job.tally.listed > job.findings.room or is_raised(stop):
-                    return False
+    held, fetched = stack(MOST_PANELS, np.int64), -1
+    for slot in range(MOST_PANELS):
+        held[slot] = -1
+    for task in tasks:
+        panel, begin, end = as_int64(task[0]), as_int64(task[1]), as_int64(task[2])
+        slot = panel % len(panels)
+        if end != fetched:
+            prefetch_codes(job.rows.codes, job.rows.members, begin, end)
+        if held[slot] != panel:
+            listed = starting_at(columns.members, panel * PANEL)
+            pack(columns.codes, listed, min(PANEL, count - panel * PANEL), panels[slot])
+        held[slot], fetched = panel, end
+        task[1] = _filter(job, panel, address(panels[slot]), begin, end, step, stop)
+        if job.tally.listed > job.findings.room or is_raised(stop):
+            return False
     _settle(job)
     return True
 

@@ -8,7 +8,7 @@ import numpy as np
 from spanlink.runtime.compile import Array
 from spanlink.runtime.heaps import Heaps
 from spanlink.runtime.workers import Workers
-from spanlink.search.ladder import Ladder, Outcome
+from spanlink.search.ladder import Ladder, Outcome, Rectangles
 from spanlink.search.plan import Pairs, Plan, Unit
 from spanlink.search.scan import MOST_WAITING, Findings, Tree, including
 from spanlink.tree.dendrogram import LeafOrder
@@ -40,7 +40,7 @@ class Violations:
         highest = np.append(0, np.maximum.accumulate(self._order.gaps[1:]))
         self._starts = np.where(highest > (self._cores if len(self._cores) else 0), starts, 0).astype(np.int32)
         sides = None if question.sides is None else question.sides[points]
-        self.plan = Plan(ladder.wide, order.leaves, groups, Pairs(self._starts, sides, self._thresholds), workers)
+        self.plan = Plan(ladder.wide, order.leaves, groups, Pairs(self._starts, sides, self._thresholds, True), workers)
 
     def shorten(self, rng: np.random.Generator, most_pairs: float) -> Ladder:
         """Go on with the short codes that suit the thresholds of the first so many pairs, and return their ladder."""
@@ -61,16 +61,16 @@ class Violations:
         """Violating pairs of points, with their true distances. It stops early once it has found more than ``room``."""
         if not len(unit.columns):
             return Edges.join([]), Outcome(True, 0, Counter())
-        order, question, columns, rows = self._order, self._question, unit.columns, self.plan.rows(unit)
+        order, question, pairs = self._order, self._question, self.plan.rectangles(unit)
         thresholds = (order.gaps, self._previous, self._cores, float(question.ceiling), not question.needs_all)
-        tree = Tree(*thresholds, rows, columns, self._starts[columns])
+        tree = Tree(*thresholds, pairs.rows, pairs.columns, self._starts.take(pairs.columns))
         size = room + 2 * MOST_WAITING
         findings = Findings(np.empty((size, 2), np.int32), np.empty(size), room, 0, Heaps.empty(0))
-        ladder = self._ladder
-        outcome = ladder.scan(
-            order.leaves.take(rows), ladder, order.leaves[columns], tree, findings, self._workers, stop
-        )
-        found, outcome.counters["skipped"] = outcome.counters["found"], self.plan.skipped(unit, rows)
+        members = Rectangles(order.leaves.take(pairs.columns), order.leaves.take(pairs.rows), pairs.fronts)
+        outcome = self._ladder.scan(members, self._ladder, tree, findings, self._workers, stop)
+        if unit.block >= 0:
+            outcome.counters["skipped"] = max(unit.pairs - self.plan.left(pairs), 0)
+        found = outcome.counters["found"]
         return Edges(findings.ends[:found].copy(), findings.lengths[:found].copy()), outcome
 
     def _thresholds(self, columns: Array, firsts: Array) -> Array:

@@ -25,7 +25,7 @@ _ROWS_PER_SCOUT = 256
 _CUT_RATIO = 4
 _FINDS = 2  # of each scout
 _SEARCHES = 2
-_NEAR_GROUPS, _CENTRE_VISITS = 64, 32
+_CENTRE_VISITS = 32
 
 
 def connect(run: Run, indexes: list[Cells]) -> None:
@@ -39,12 +39,22 @@ def connect(run: Run, indexes: list[Cells]) -> None:
                 _bridge(run, cells.codes, order, sys.float_info.max, cells if is_local else None)
 
 
-def repair(run: Run, sets: list[Codes], least_scouted: int) -> None:
-    """Shorten the top edges of the tree over each set of codes. Each round cuts fewer edges, for larger parts."""
-    linear = [codes for codes in sets if codes.coder.linear and len(codes) >= LEAST_GROUPED]
+def link_groups(run: Run, sets: list[Codes], most: int) -> None:
+    """In each set of codes, bridge each well-separated cluster to at most so many with the nearest centres."""
+    linear = [codes for codes in sets if most and codes.coder.linear and len(codes) >= LEAST_GROUPED]
     for codes, order in zip(linear, run.orders([codes.points for codes in linear]), strict=True):
-        _link_groups(run, codes, order)
-    waiting = [(codes, _scouts(codes)) for codes in sets if len(codes) >= least_scouted]
+        groups = groups_to_link(order)
+        if len(groups) > 1:
+            sizes = groups[:, 1] - groups[:, 0]
+            parts = Buckets(order.leaves[ranges(groups[:, 0], sizes)], np.append(0, np.cumsum(sizes)))
+            centres = codes.coder.from_bytes(means(codes, parts, run.workers))
+            pairs = near_pairs(centres, len(codes), most, run.rng, run.workers)
+            run.offer(codes.points[shortest_pairs(codes, parts, pairs, centres, pairs, run.workers)])
+
+
+def scout(run: Run, sets: list[Codes]) -> None:
+    """Shorten the top edges of the tree over each set of codes. Each round cuts fewer edges, for larger parts."""
+    waiting = [(codes, _scouts(codes)) for codes in sets]
     while waiting := [(codes, cuts) for codes, cuts in waiting if cuts >= _CUT_RATIO]:
         for (codes, cuts), order in zip(waiting, run.orders([codes.points for codes, _ in waiting]), strict=True):
             height = float(np.partition(order.gaps, -cuts - 2)[-cuts - 2])
@@ -92,21 +102,9 @@ def _bridge(run: Run, codes: Codes, order: LeafOrder, height: float, cells: Cell
             break
 
 
-def _link_groups(run: Run, codes: Codes, order: LeafOrder) -> None:
-    """Bridge each well-separated cluster to those with the nearest centres."""
-    groups = groups_to_link(order)
-    if len(groups) < 2:
-        return
-    sizes = groups[:, 1] - groups[:, 0]
-    parts = Buckets(order.leaves[ranges(groups[:, 0], sizes)], np.append(0, np.cumsum(sizes)))
-    centres = codes.coder.from_bytes(means(codes, parts, run.workers))
-    pairs = near_pairs(centres, len(codes), run.rng, run.workers)
-    run.offer(codes.points[shortest_pairs(codes, parts, pairs, centres, pairs, run.workers)])
-
-
-def near_pairs(centres: Codes, rows: int, rng: np.random.Generator, workers: Workers) -> Array:
+def near_pairs(centres: Codes, rows: int, most: int, rng: np.random.Generator, workers: Workers) -> Array:
     """(pairs, 2) rows of the centres: each with its nearest few, once. They stay few beside the groups' ``rows``."""
-    count = min(max(rows // (4 * len(centres)), 4), _NEAR_GROUPS)
+    count = min(max(rows // (4 * len(centres)), 4), most)
     near = Cells(centres, _CENTRE_VISITS, rng, workers).neighbours(count).ravel()
     pairs = np.sort(np.column_stack([np.repeat(np.arange(len(centres)), count), near])[near >= 0], axis=1)
     return _distinct(pairs, pairs)

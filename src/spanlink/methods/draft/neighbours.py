@@ -11,7 +11,7 @@ import numpy as np
 
 from spanlink.methods.clumps import blurred_rows, find_clumps
 from spanlink.methods.cores import Cores
-from spanlink.methods.draft.bridges import connect, repair
+from spanlink.methods.draft.bridges import connect, link_groups, scout
 from spanlink.methods.run import Run
 from spanlink.runtime.compile import Array, kernel
 from spanlink.runtime.workers import spans
@@ -27,10 +27,10 @@ _OFFERED = 4  # rows that a point should meet for each neighbour that it keeps
 class Depth(NamedTuple):
     """How hard a draft looks. The default is enough where verification follows."""
 
-    visits: int = 8  # cells that a point searches, at most
+    visits: int = 4  # cells that a point searches, at most
     neighbours: int = 4  # that it keeps and measures, since codes misjudge the order of the nearest few
-    least_scouted: int = 2**14  # rows of a set; a scan mends the top of a smaller one for less than scouts do
-    repairs: bool = True  # whether it goes on to shorten the top edges
+    near_groups: int = 16  # that each well-separated cluster is bridged to, at most
+    scouts: bool = False  # whether they look for shorter top edges, which a whole verification finds for less
 
 
 def draft(run: Run, codes: Codes, depth: Depth = Depth(), cores: Cores | None = None) -> None:
@@ -69,8 +69,10 @@ def _draft_each(run: Run, sets: list[Codes], depth: Depth, cores: Cores | None) 
                 _link(run, codes, neighbours)
     connect(run, indexes)
     del indexes, cells
-    if depth.repairs and run.ceiling == np.inf:
-        repair(run, sets, depth.least_scouted)
+    if run.ceiling == np.inf:
+        link_groups(run, sets, depth.near_groups)
+        if depth.scouts:
+            scout(run, sets)
 
 
 def _link(run: Run, codes: Codes, neighbours: Array) -> None:
