@@ -9,14 +9,16 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from spanlink.runtime.compile import Array
+from spanlink.runtime.processors import available
 from spanlink.space.codes.costs import coding_cost, key_cost
 from spanlink.space.codes.steps import Dot
 
 QUERIES = 256  # sampled rows that are compared with the rest of the sample
 _TRIAL_COST, _DIRECTION_COST = 2**25, 4  # of trying a few sizes on the sample; for each term of the decomposition
 _KEPT_SHARE = 0.9  # of a near pair's squared distance that wide codes keep, so that they rank and sift well
-# Rounding to bytes that span 4 standard deviations moves each of two rows by 4 / 127 / sqrt(12) of the typical radius.
-_ROUNDING_SHARE = 2 * 4 / 127 / 12**0.5
+# Rounding to bytes that span 4 standard deviations moves two rows by this share of the typical radius, divided by the
+# largest byte. The limits allow for the worst row, and the scale for the longest, which adds about half.
+_ROUNDING_SHARE = 1.5 * 2 * 4 / 12**0.5
 
 
 def most_directions(count: int, width: int) -> int:
@@ -71,7 +73,8 @@ def short_size(
     """
     queries, sample, width = queries.astype(np.float32), sample.astype(np.float32), sample.shape[1]
     lengths, wide = (_squares(queries), _squares(sample)), Dot.cost(wide_words)
-    reach = ((radii + _ROUNDING_SHARE * np.sqrt(np.median(lengths[1]))) ** 2).astype(np.float32)
+    rounding = _ROUNDING_SHARE / available()[0].largest_code * np.sqrt(np.median(lengths[1]))
+    reach = ((radii + rounding) ** 2).astype(np.float32)
 
     def passing(first: Array, second: Array) -> Array:
         products = first @ second.T
