@@ -32,7 +32,7 @@ def badly_drafted(X, metric="euclidean", min_samples=1, seed=0, budget=math.inf,
             cores.learn(ring, np.column_stack([np.roll(ring, step + 1) for step in range(cores.needed)]), 0)
             if budget:
                 cores.make_exact(*lined_up(run, codes), np.ones(len(ring), bool), guesses=seed % 2 == 1)
-            cores.reweigh()
+            cores.reweigh(run.forest.edges)
         return _verified(run, verify(run, codes, Scope(0.0, ceiling, None, budget)) if budget else math.inf)
 
 

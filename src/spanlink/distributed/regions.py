@@ -109,7 +109,7 @@ def _draft(rows: Array, counts: Array, settings: Any, seed: int) -> tuple[Edges,
                 cores,
             )
             if cores:
-                cores.reweigh()
+                cores.reweigh(run.forest.edges)
         ends, weights = run.forest.edges
         lengths = weights if run.min_samples == 1 else space.distances(ends, workers)
         return Edges(ends, lengths), run.forest.cores if has_enough else np.full(len(rows), np.inf)

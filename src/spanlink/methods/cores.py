@@ -4,20 +4,28 @@ Any neighbours of a point bound its core distance from above, and the search for
 that one number is kept for each point, with a few neighbours that give the tree a good start.
 """
 
+import math
+import threading
+
 import numpy as np
 
 from spanlink.methods.run import Run
-from spanlink.runtime.compile import Array
+from spanlink.runtime.compile import Array, as_int64, kernel
+from spanlink.runtime.heaps import Heaps, precedes, replace_least
 from spanlink.runtime.workers import spans
 from spanlink.search.groups import groups_to_skip
-from spanlink.search.ladder import Ladder
+from spanlink.search.ladder import Ladder, Outcome
 from spanlink.search.nearest import NearestSearch, Neighbours
+from spanlink.search.plan import Unit
+from spanlink.search.violations import Question, Violations
 from spanlink.space.codes.coder import Codes
 from spanlink.tree.dendrogram import LeafOrder
 from spanlink.tree.fold import Edges
 
 _KEPT, _OFFERED = 12, 4  # neighbours of a point, and those of them whose edges are folded in
 MOST_LISTED = 256  # neighbours that a rough search lists. For more, the exact search costs less.
+_SHARE_AT_ONCE = 0.99  # of the points. The highest bounds would raise the thresholds between whole clusters.
+_ROOM_PER_NEIGHBOUR = 8  # pairs
 _MEASURED = 2**15  # neighbours in a unit of work
 
 
@@ -73,11 +81,46 @@ class Cores:
             run.counters.update(search.counters)
             run.space.check()
 
-    def reweigh(self) -> None:
-        """Give the run a forest under these bounds, from its present edges and the kept neighbours."""
-        run, edges = self._run, self._run.forest.edges
-        run.restart(self.bounds)
-        run.forest.add(edges)
+    def make_most_exact(self, ladder: Ladder, order: LeafOrder) -> float:
+        """Find the nearest of nearly all points at once, in half the pairs. Returns the height up to which it did.
+
+        ``order`` is that of a forest under these bounds, so a pair under either end's bound violates it.
+        """
+        run, size, k = self._run, len(self.bounds), self.needed
+        reach = min(float(np.quantile(self.bounds, _SHARE_AT_ONCE, method="lower")), run.ceiling)
+        question, starts = Question(reach, needs_all=True), order.cluster_starts(0)
+        search = Violations(ladder, order, starts, groups_to_skip(order, []), question, run.workers)
+        search.shorten(run.rng, math.inf)
+        heaps, lock = Heaps(np.repeat(-self.bounds, k), np.full(size * k, 1, np.int32)), threading.Lock()
+
+        def scan(unit: Unit) -> Outcome:
+            pairs, outcome = search.scan(unit, _ROOM_PER_NEIGHBOUR * (k + 8) * max(len(unit.columns), 1024), stop)
+            with lock:
+                _enter(*pairs, heaps, k)
+            return outcome
+
+        def take(part: slice) -> None:
+            lengths, points = (-table.reshape(size, k)[part] for table in heaps)
+            own, lengths = np.r_[part], np.where(points < 0, np.inf, lengths)
+            self.take(Neighbours(own, np.column_stack([np.zeros(len(own)), lengths]), np.column_stack([own, points])))
+
+        stop = run.workers.flag()
+        run.workers.progress.stage("finding neighbours", sum(unit.pairs for unit in search.plan.units))
+        for unit, outcome in zip(search.plan.units, run.workers.map(scan, search.plan.units), strict=True):
+            if not outcome.is_complete:  # the bounds are too poor
+                stop[0] = 1
+                return 0.0
+            run.counters.update(outcome.counters)
+            run.workers.progress.advance(unit.pairs)
+        run.workers.each(take, spans(size, 1 + 4 * _MEASURED // k))
+        return reach
+
+    def reweigh(self, *known: Edges) -> None:
+        """Give the run a new forest under these bounds, from the kept neighbours and some edges' true distances."""
+        run = self._run
+        run.restart(self.bounds.copy())
+        for edges in known:
+            run.forest.add(edges)
 
         def lightest(part: slice) -> Edges:
             """A point's nearest neighbours may have high core distances, so its edges are chosen anew."""
@@ -118,3 +161,13 @@ def edges_to(points: Array, neighbours: Array, lengths: Array) -> Edges:
     """From each point to its listed neighbours, where -1 stands for none."""
     rows, slots = np.nonzero(neighbours >= 0)
     return Edges(np.column_stack([points[rows], neighbours[rows, slots]]).astype(np.int32), lengths[rows, slots])
+
+
+@kernel
+def _enter(ends: Array, lengths: Array, heaps: Heaps, k: int) -> None:
+    """Each point has a heap of its k nearest, as minus the distance and minus the point. The order does not matter."""
+    for pair in range(len(lengths)):
+        for side in range(2):
+            start, other = as_int64(ends[pair, side]) * k, as_int64(ends[pair, 1 - side])
+            if precedes(heaps.keys[start], as_int64(heaps.items[start]), -lengths[pair], -other):
+                replace_least(heaps, start, k, -lengths[pair], -other)

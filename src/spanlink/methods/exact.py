@@ -14,7 +14,9 @@ from spanlink.space.codes.coder import Codes
 from spanlink.tree.fold import Edges
 
 _ADVICE = 'For a near-linear fit whose top is still proven exact, use algorithm="approximate".'
-_MOST_FOR_BOUNDS = 32  # neighbours that a draft lists for an exact fit. For more, guessing the bounds costs less.
+# What the lists of an exact fit's neighbours may take for each row: most of a kilobyte, and room that codes leave.
+_LIST_BYTES, _LIST_BYTES_PER_COLUMN, _NEIGHBOUR_BYTES = 800, 2, 12
+_VISITS_FOR_CORES = 8  # poor bounds on the core distances cost more than a poor tree does
 
 
 def exact(run: Run) -> float:
@@ -54,11 +56,17 @@ def _draft_and_verify(run: Run, effort: Effort, scope: Scope, bounds: Array | No
 
 def _draft_with_cores(run: Run, codes: Codes, effort: Effort, cores: Cores, floor: float) -> float:
     """Returns the height above which the core distances are exact."""
-    given = run.forest.edges
-    is_listed = cores.needed <= (_MOST_FOR_BOUNDS if effort.pairs_per_row == math.inf else MOST_LISTED)
-    draft(run, codes, effort.depth if is_listed else Depth(), cores if is_listed else None)
-    floor = max(floor, effort.core_floor(cores.bounds))
-    cores.make_exact(*lined_up(run, codes), cores.bounds > floor, guesses=not is_listed)
-    cores.reweigh()
-    run.forest.add(given)
+    given, is_whole = run.forest.edges, effort.pairs_per_row == math.inf
+    affordable = (_LIST_BYTES + _LIST_BYTES_PER_COLUMN * 4 * codes.coder.words) // _NEIGHBOUR_BYTES
+    is_listed = cores.needed <= (min(affordable, MOST_LISTED) if is_whole else MOST_LISTED)
+    depth = effort.depth._replace(visits=_VISITS_FOR_CORES) if is_whole else effort.depth
+    draft(run, codes, depth if is_listed else Depth(), cores if is_listed else None)
+    drafted, floor = run.forest.edges, max(floor, effort.core_floor(cores.bounds))
+    if is_listed:
+        cores.reweigh(given, drafted)
+    ladder, order = lined_up(run, codes)
+    done = cores.make_most_exact(ladder, order) if is_listed and not floor and cores.needed else floor
+    if done < run.ceiling or not done:
+        cores.make_exact(ladder, order, cores.bounds > done, guesses=not is_listed)
+    cores.reweigh(given, drafted)
     return floor
