@@ -80,6 +80,15 @@ def test_the_preview_shows_pairs_by_their_ids_and_columns():
     assert "few.csv lacks 6 of the tree's rows" in result.stderr
 
 
+def test_the_ids_of_a_table_are_found_unless_two_columns_could_be_them():
+    words = ("preview", "t.tree", "-d", 1, "--table", "cases.csv", "--keep", "age")
+    Path("cases.csv").write_text("age,case\n31,b\n7,a\n")
+    assert "a  7" in run(*words).stdout
+    Path("cases.csv").write_text("contact,age,case\na,31,b\nb,7,a\n")
+    assert "the columns contact, case all hold ids of the tree" in refusal(*words)
+    assert "a  7" in run(*words, "--id-column", "case").stdout
+
+
 def test_a_tree_without_ids_takes_a_table_in_the_order_of_its_rows():
     spanlink.fit([[5, 0], [4, 3], [0, -1]], "cosine").save("t.tree")
     Path("texts.csv").write_text("text,year\nred,1\npink,2\nblue,3\n")

@@ -17,6 +17,8 @@ from spanlink.tables.files import blaming, open_file
 from spanlink.tables.gather import TOTALS
 from spanlink.tables.request import Request, Source
 
+_SAMPLED_ROWS = 1000
+
 
 def plain_heading(name: str) -> str:
     return name.strip().lower().replace(" ", "_")
@@ -39,6 +41,19 @@ class KeyedTable:
             if self.headings.count(heading) > 1:
                 raise ValueError(f"several columns are called {heading!r}; rename them")
             return as_text([batch.column(0) for batch in self._source.read([self.headings.index(heading)], [])[1]])
+
+    def column_of(self, ids: Sequence[str]) -> str:
+        """The heading of the one column that holds some of the ids."""
+        with blaming(self.path):
+            samples = [[str(cell).strip() for cell in cells if cell] for cells in self._source.sample(_SAMPLED_ROWS)]
+        known, columns = set(ids), list(zip(self.headings, samples, strict=True))
+        found = [(heading, cells) for heading, cells in columns if not known.isdisjoint(cells)]
+        distinct = [heading for heading, cells in found if len(set(cells)) == len(cells)]
+        headings = distinct or [heading for heading, _ in found]
+        if len(headings) != 1:
+            doubt = f"the columns {listed(headings)} all hold" if headings else "no column starts with any"
+            raise ValueError(f"{self.path}: {doubt} ids of the tree; name the column of ids with --id-column")
+        return headings[0]
 
     def match(self, keys: list[str], names: Sequence[str]) -> Array:
         """For each of the table's rows, its position among the tree's rows' names, or -1 if it is not there."""
@@ -92,7 +107,8 @@ class Metadata:
             if len(cells) != tree.n_rows:
                 raise ValueError(f"{table.path} has {len(cells):,} rows, but the tree has {tree.n_rows:,} and no ids")
             return cells
-        keys, names = table.texts(key or table.headings[0]), row_names(tree)
+        names = row_names(tree)
+        keys = table.texts(key or table.column_of(names))
         if keys == names:  # even if they repeat
             return cells
         rows, column = table.match(keys, names), np.full(tree.n_rows, "", object)

@@ -103,7 +103,7 @@ ids_option = section(
 table_options = section(
     "Other columns",
     click.option("--table", "tables", type=INPUT, multiple=True, help="A table about the rows. It may be repeated."),
-    click.option("--id-column", metavar="COLUMN", help="Its ids; by default the column id, or else the first."),
+    click.option("--id-column", metavar="COLUMN", help="The column that holds the tree's ids; found by default."),
     _encoding_option,
 )
 
