@@ -101,6 +101,13 @@ def test_doubts_and_bad_cells_are_named_in_python_terms():
     assert set(caught.value.parameters) == {"unknown_calls"}
 
 
+def test_fingerprints_as_hexadecimal_text():
+    frame = pd.DataFrame({"smiles": ["CCO", "CCN"], "fp": ["00ff00ff", "00ff000f"]})
+    assert spanlink.fit(frame, "jaccard").heights.tolist() == [1 / 4]
+    assert spanlink.fit(frame, "jaccard", packed=True).heights.tolist() == [1 / 4]
+    assert spanlink.SingleLinkage(metric="jaccard").fit(frame).distances_.tolist() == [1 / 4]
+
+
 def test_a_matrix_with_its_names():
     frame = pd.DataFrame({"sample": ["p", "q"], "p": [0, 2], "q": [2, 0]})
     pairs = pd.DataFrame({"from": ["p", "q"], "to": ["q", "p"], "snps": [2, 2]})

@@ -69,7 +69,6 @@ class HNSW:
         with Workers(n_jobs, progress) as workers:
             data = as_data(X, metric, metric_options)
             X, self._columns = owned(data.rows), data.columns
-            metric_options |= data.metric_options
             space = open_space(X, metric, metric_options, workers)
             if isinstance(space, GraphSpace):
                 raise ValueError("HNSW needs a distance for every pair, which a sparse precomputed graph does not hold")

@@ -51,7 +51,7 @@ def nearest(
         raise ValueError(f"nearest has no option {next(iter(unknown))!r}")
     data = as_data(X, metric, metric_options)
     with Workers(n_jobs, progress) as workers, naming_rows(data.ids):
-        space = open_space(data.rows, metric, metric_options | data.metric_options, workers)
+        space = open_space(data.rows, metric, metric_options, workers)
         if space.is_remote:
             raise ValueError("nearest does not run on Dask; pass X.compute()")
         if isinstance(space, GraphSpace):

@@ -39,7 +39,10 @@ def _from_arrow(X: Any, request: Request) -> Data:
         X = pa.table({"X": pa.chunked_array(X if hasattr(X, "__arrow_c_stream__") else [pa.array(X)])})
         if pa.types.is_primitive(X["X"].type):
             return Data(np.asarray(X["X"]))
-    return read_table([table_source(pa.table(X))], request)
+    data = read_table([table_source(pa.table(X))], request)
+    if data.metric_options.pop("packed", False) and not request.metric_options.get("packed"):  # hexadecimal text
+        data.rows = np.unpackbits(data.rows, axis=1)
+    return data
 
 
 def _from_pandas(X: Any, request: Request) -> Data:
@@ -71,6 +74,5 @@ def _from_pandas(X: Any, request: Request) -> Data:
         cells = data.rows.iloc[:, 0]
         if np.ndim(cells.iloc[0]) and not isinstance(cells.iloc[0], list):  # arrays or tensors, of any shape
             cells = [None if cell is None else np.ravel(as_data(cell, None, {}).rows) for cell in cells]
-        read = _from_arrow(pa.table([pa.array(cells)], data.columns), replace(request, like=data.columns))
-        data.rows, data.metric_options = read.rows, read.metric_options
+        data.rows = _from_arrow(pa.table([pa.array(cells)], data.columns), replace(request, like=data.columns)).rows
     return data
