@@ -49,7 +49,7 @@ class Forest:
         self._edges = Edges.join([])
         self._joins: Joins | None = None
         self._waiting: list[Edges] = []
-        self._waiting_count, self._is_stale = 0, False
+        self._waiting_count = 0
 
     @classmethod
     def of_tree(cls, edges: Edges, size: int, cores: Array | None, workers: Workers | None) -> "Forest":
@@ -63,7 +63,6 @@ class Forest:
         if len(edges.weights):
             self._waiting.append(edges)
             self._waiting_count += len(edges.weights)
-            self._is_stale = True
         if self._waiting_count >= max(2 * self.size, _LEAST_BUFFER):
             self._flush()
 
@@ -89,13 +88,10 @@ class Forest:
         return self._fixed_cores is not None
 
     def _flush(self) -> None:
-        if self._is_stale:
-            waiting, self._waiting, self._waiting_count, self._is_stale = self._waiting, [], 0, False
-            self._edges = self._fold(waiting)
-
-    def _fold(self, waiting: list[Edges]) -> Edges:
-        pairs = _packed([self._edges, *waiting], self._fixed_cores, self.workers)
-        waiting.clear()
+        if not self._waiting:
+            return
+        pairs = _packed([self._edges, *self._waiting], self._fixed_cores, self.workers)
+        self._waiting, self._waiting_count = [], 0
         bins, workers, self._joins = deal(pairs, self.workers), if_many(self.workers, len(pairs)), Joins.none(self.size)
         starts, parents, counts = bins.starts, self._joins.parents, np.empty(len(bins.starts), np.int64)
         first = kept = 0
@@ -105,7 +101,7 @@ class Forest:
             last = min(int(np.searchsorted(starts, starts[first] + wave)), len(starts) - 1)
             share(workers, lambda units: _sift(units, bins, parents, counts), last, first)
             first, kept = last, _join_bins(bins, counts, first, last, *self._joins, kept)
-        return _unpacked(bins.pairs[:kept], workers)
+        self._edges = _unpacked(bins.pairs[:kept], workers)
 
 
 def _packed(parts: list[Edges], cores: Array | None, workers: Workers | None) -> Array:
