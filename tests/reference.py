@@ -3,13 +3,25 @@
 import numpy as np
 from scipy.cluster.hierarchy import is_monotonic, is_valid_linkage
 from scipy.spatial.distance import cdist
+from scipy.special import xlog1py
 
 
 def distances(X, metric="euclidean", **options):
+    if metric == "bits":
+        return np.array([np.bitwise_count(row ^ X).sum(axis=1) for row in X], float)
     X = np.asarray(X, np.float64)
-    matrix = cdist(X, X, metric, **options)
+    matrix = divergences(X) if metric == "jensenshannon" else cdist(X, X, metric, **options)
     np.fill_diagonal(matrix, 0)
     return matrix
+
+
+def divergences(X):
+    """SciPy's own jensenshannon loses half of its digits on close rows."""
+    P, rows = X / X.sum(axis=1, keepdims=True), []
+    for p in P:
+        x = (p - P) / np.maximum(p + P, 1e-300)
+        rows.append((xlog1py(p, np.maximum(x, -1 + 2**-53)) + xlog1py(P, np.maximum(-x, -1 + 2**-53))).sum(axis=1))
+    return np.sqrt(np.maximum(rows, 0) / 2)
 
 
 def reachability(matrix, min_samples):

@@ -21,6 +21,8 @@ STEP_CASES = {
     "power": ("minkowski", {"p": 2.5}),
     "unequal": ("allelic", {"max_missing": 1}),
     "overlap": ("jaccard", {}),
+    "dice": ("dice", {}),
+    "differing": ("bits", {}),
 }
 
 
@@ -67,7 +69,7 @@ def passes(codes, thresholds):
 def test_processors_agree(step, processor):
     for columns in (21, 203):
         X = np.random.default_rng(0).integers(256, size=(PANEL, columns))
-        _, codes, _ = coded(X > 100 if step == "overlap" else X, *STEP_CASES[step])
+        _, codes, _ = coded(X > 100 if step in ("overlap", "dice") else X, *STEP_CASES[step])
         expected = all_keys(codes)[0]
         for name, value in vector_routines(step, processor).items():
             codes.record[name] = value
@@ -77,7 +79,10 @@ def test_processors_agree(step, processor):
 
 @pytest.mark.parametrize(
     ("metric", "options", "kind"),
-    [(metric, {}, np.asarray) for metric in ("cityblock", "chebyshev", "hamming", "jaccard")]
+    [
+        (metric, {}, np.asarray)
+        for metric in ("cityblock", "chebyshev", "hamming", "jaccard", "dice", "braycurtis", "canberra")
+    ]
     + [("minkowski", {"p": p}, np.asarray) for p in (0.1, 1.01, 3, 12, 13)]
     + [(metric, {}, sparse.csr_array) for metric in ("cosine", "euclidean", "jaccard")],
 )
@@ -89,7 +94,7 @@ def test_no_pair_just_under_its_threshold_is_filtered(metric, options, kind):
         assert passes(codes, np.nextafter(lengths, np.inf)).all()
 
 
-@pytest.mark.parametrize("metric", ["cityblock", "chebyshev", "hamming", "allelic"])
+@pytest.mark.parametrize("metric", ["cityblock", "chebyshev", "hamming", "allelic", "bits"])
 def test_ties_of_small_integers_do_not_pass(metric):
     _, codes, lengths = coded(np.random.default_rng(0).integers(1, 256, size=(PANEL, 49)), metric, {})
     assert not passes(codes, lengths).any()

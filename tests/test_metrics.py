@@ -204,7 +204,7 @@ def test_drafts_verify_and_new_rows_compare(metric):
 
 
 def test_aliases_mean_what_they_do_in_scipy():
-    X = np.random.default_rng(0).integers(2, size=(30, 40)).astype(float)
+    X = np.random.default_rng(0).integers(2, size=(60, 40)).astype(float)
     for alias, name in ALIASES.items():
         assert find_metric(alias) == find_metric(name)
         if alias not in ("l1", "l2", "manhattan", "infinity", "p", "tanimoto"):
@@ -216,7 +216,7 @@ def test_aliases_mean_what_they_do_in_scipy():
 @pytest.mark.parametrize(
     ("X", "metric", "options", "cause"),
     [
-        ([[1.0]], "mahalanobis", {}, "unknown metric 'mahalanobis'"),
+        ([[1.0]], "yule", {}, "unknown metric 'yule'"),
         ([[1.0]], "function", {}, "pass the function as metric="),
         ([[1.0]], "euclidean", {"p": 3}, "no option 'p', which belongs to 'minkowski'"),
         ([[1.0]], "minkowski", {"p": 0}, "above 0"),

@@ -23,13 +23,21 @@ DENSE = [
     ("minkowski", {"p": 3}),
     ("minkowski", {"p": 0.5}),
 ]
+_MIXING = np.eye(20) + np.random.default_rng(0).normal(size=(20, 20)) / 9
+OTHERS = {
+    "braycurtis": {},
+    "canberra": {},
+    "jensenshannon": {},
+    "seuclidean": {"V": np.geomspace(0.1, 10, 20)},
+    "mahalanobis": {"VI": _MIXING @ _MIXING.T},
+}
 
 
 def check(X, metric="euclidean", min_samples=1, **options):
     """Verify from both kinds of wrong tree. Returns the counters of the one that is barely wrong."""
     matrix = distances(X.toarray() if sparse.issparse(X) else X, metric, **options)
     cores = np.partition(matrix, min_samples - 1, axis=1)[:, min_samples - 1] if min_samples > 1 else None
-    matrix, is_angular = reachability(matrix, min_samples), metric in ("cosine", "correlation")
+    matrix, is_angular = reachability(matrix, min_samples), metric in ("cosine", "correlation", "jensenshannon")
     edges, heights = prim_tree(matrix)
     mended = badly_drafted(X, metric, min_samples, min_samples // 4, **options).tree
     np.testing.assert_allclose(mended.heights, np.sort(heights), rtol=1e-9, atol=1e-12 * is_angular)
@@ -51,6 +59,20 @@ def lowest(tree, cores):
 @pytest.mark.parametrize(("metric", "options"), DENSE, ids=str)
 def test_every_metric_and_shape(shape, metric, options):
     check(SHAPES[shape](np.random.default_rng(0), 700, 20), metric, **options)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("metric", OTHERS)
+def test_ratios_and_mapped_rows_of_every_shape(shape, metric):
+    X = SHAPES[shape](np.random.default_rng(0), 400, 20)
+    check(abs(X) if metric == "jensenshannon" else X, metric, **OTHERS[metric])
+
+
+@pytest.mark.parametrize("min_samples", [1, 3])
+@pytest.mark.parametrize("metric", ["braycurtis", "canberra", "jensenshannon"])
+def test_ratios_of_counts_with_many_zeros(metric, min_samples):
+    X = np.random.default_rng(0).negative_binomial(0.2, 0.05, size=(500, 20))
+    check(X[X.any(axis=1)], metric, min_samples)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -87,10 +109,12 @@ def test_sparse_rows(shape, metric, width, min_samples):
 
 
 @pytest.mark.parametrize("min_samples", [1, 3])
-@pytest.mark.parametrize(("metric", "values"), [("hamming", 4), ("hamming", 2000), ("jaccard", 2)])
+@pytest.mark.parametrize(
+    ("metric", "values"), [("hamming", 4), ("hamming", 2000), ("jaccard", 2), ("dice", 2), ("bits", 256)]
+)
 def test_labels_and_bits(metric, values, min_samples):
     X = np.random.default_rng(4).integers(values, size=(900, 41))
-    counters = check(X > 0 if metric == "jaccard" else X, metric, min_samples)
+    counters = check(X > 0 if values == 2 else X, metric, min_samples)
     assert counters["found"] >= 899 or min_samples > 1
 
 
@@ -136,6 +160,10 @@ def one_hot(rng, rows):
         ("float32", "hamming", lambda rng: rng.integers(2000, size=(3000, 200))),
         ("float64", "euclidean", lambda rng: SHAPES["satellites"](rng, 3000, 24)),
         ("float64", "chebyshev", lambda rng: one_hot(rng, 3000)),
+        ("float32", "jensenshannon", lambda rng: rng.random((3000, 100))),
+        ("float64", "jensenshannon", lambda rng: SHAPES["offset"](rng, 3000, 24)),
+        ("float64", "canberra", lambda rng: SHAPES["offset"](rng, 3000, 24)),
+        ("float64", "braycurtis", lambda rng: SHAPES["offset"](rng, 3000, 24)),
         ("float64", "cosine", lambda rng: sparse.csr_array(sparse.eye(3000))),
     ],
 )

@@ -52,7 +52,8 @@ def fit(
         condensed distance matrix, or a sparse graph. In a frame, a column of vectors is the data, and a column of
         names is the ids. It is never changed.
     metric : str or function
-        By SciPy's or scikit-learn's name; "allelic"; "precomputed"; or a function of two rows that numba can compile.
+        By SciPy's or scikit-learn's name; "bits"; "allelic"; "precomputed"; or a function of two rows that numba can
+        compile.
     algorithm : str
         "exact" is the default at every size.
     min_samples : int
@@ -60,7 +61,7 @@ def fit(
     max_distance : float, optional
         Build only the forest up to and including this height, which is faster.
     min_similarity : float, optional
-        The same as a similarity, under jaccard, cosine or correlation.
+        The same as a similarity, under jaccard, dice, cosine or correlation.
     ids : sequence, optional
         A name for each row, kept as text for exports and saved trees. By default, a frame's index or names.
     random_state : int or None
@@ -70,8 +71,8 @@ def fit(
     progress : bool or None
         Whether to show a progress bar on stderr; by default, on long runs in a terminal or a notebook.
     **options
-        Of the algorithm, and of the metric: ``p`` (minkowski), ``packed`` (jaccard), ``missing``, ``max_missing`` and
-        ``unknown_calls`` (allelic).
+        Of the algorithm, and of the metric: ``p`` (minkowski), ``V`` (seuclidean), ``VI`` (mahalanobis), ``packed``
+        (jaccard, dice), ``missing``, ``max_missing`` and ``unknown_calls`` (allelic).
     """
     metric_options, options = split_options(options)
     build = find_algorithm(algorithm, options)
@@ -125,7 +126,7 @@ def linkage(
 ) -> Array:
     """What ``scipy.cluster.hierarchy.linkage(X, "single", metric)`` returns. It takes the keywords of ``fit``.
 
-    As in SciPy, ``X`` may be called ``y``, and a 1-D ``X`` is a condensed distance matrix, whatever the metric.
+    As in SciPy, ``X`` may be called ``y``, and a 1-D ``X`` is a condensed distance matrix under any metric but "bits".
     """
     if (X is None) == (y is None):
         raise TypeError("linkage takes its data once, either as X or as y")
@@ -138,7 +139,8 @@ def linkage(
     if method != "single":
         raise ValueError(f'spanlink does single linkage only, so method must be "single"; got {method!r}')
     X = as_data(X, metric, split_options(keywords)[0])
-    if len(X.rows.shape if hasattr(X.rows, "shape") else as_array(X.rows).shape) == 1:
+    shape = X.rows.shape if hasattr(X.rows, "shape") else as_array(X.rows).shape
+    if len(shape) == 1 and metric_name(metric) != "bits":
         metric, keywords = "precomputed", split_options(keywords)[1]
     return fit(X, metric, **keywords).linkage
 

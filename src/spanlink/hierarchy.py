@@ -30,7 +30,7 @@ from spanlink.tree.levels import Level, levels, usual_heights
 from spanlink.tree.membership import membership_vectors
 from spanlink.tree.numbering import first_unused, remembering
 from spanlink.tree.selection import Details, Selection, details
-from spanlink.tree.similarity import ROUNDING, height_of
+from spanlink.tree.similarity import ROUNDING, checked_distance, height_of
 from spanlink.tree.summary import summary
 
 
@@ -60,7 +60,7 @@ class Hierarchy(Fitted):
         distance : float or sequence
             Join what is at this distance or less.
         similarity : float or sequence
-            Join what is this similar or more, under jaccard, cosine or correlation.
+            Join what is this similar or more, under jaccard, dice, cosine or correlation.
         min_cluster_size : int
             Smaller clusters become noise.
         assign_noise : bool
@@ -104,7 +104,7 @@ class Hierarchy(Fitted):
                 raise InputError(Parameter(name), problem)
             return self.n_rows - int(level)
         if name == "distance":
-            height = needed = real_number(name, level)
+            height = needed = checked_distance(name, level, self.metric)
         else:
             height = height_of(name, level, self.metric, "distance")
             # A saved forest may have no margin. Built up to 0.2 it holds the pairs at 4/5, but not up to 1 - 0.8.

@@ -13,8 +13,9 @@ from spanlink.hierarchy import Hierarchy
 from spanlink.runtime.arguments import whole_number
 from spanlink.runtime.compile import Array
 from spanlink.space.inputs import split_options
+from spanlink.space.metrics.bits import as_words
 from spanlink.space.metrics.names import ON_CATEGORIES, metric_name
-from spanlink.space.validation import as_rows
+from spanlink.space.validation import as_rows, is_sparse
 from spanlink.tables.frames import as_data
 from spanlink.tables.request import Data
 from spanlink.tree.cuts import NOISE
@@ -72,6 +73,8 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
         are_labels = self._metric_name in ON_CATEGORIES
         if are_labels or hasattr(X, "iloc") or not (data.columns and data.columns[1:] and data.columns == X.columns):
             X = data.rows  # or else scikit-learn reads the frame, and notes its names
+        if self._metric_name == "bits" and not is_sparse(X):
+            X = as_words(X)
         checks = {"accept_sparse": "csr", "dtype": None if are_labels else "numeric", "ensure_all_finite": False}
         if self._metric_name == "precomputed":
             check_distances(check_array(X, **checks))
@@ -101,13 +104,14 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
     def _keep(self, X: Any, tree: Hierarchy, checksum: str | None = None) -> None:
         """``checksum`` is that of X, if the tree was fitted on something else."""
         self.tree_ = tree
-        rows = FittedRows(X, self.metric, self._metric_options(), checksum or tree.checksum)
+        rows = FittedRows(X, self.metric, self._metric_options(), checksum or tree.checksum, tree.metric_options)
         self._rows = None if self._metric_name == "precomputed" else rows
 
 
 def clusters_below(tree: Hierarchy, height: float) -> int:
     """How many clusters there are when links of this height or more are cut, as scikit-learn cuts them."""
-    return tree.n_rows - (tree.merges_at(distance=math.nextafter(height, 0)) if height else 0)
+    below = math.nextafter(height, 0) if height < math.inf else height
+    return tree.n_rows - (tree.merges_at(distance=below) if height else 0)
 
 
 def within_rows(name: str, value: Any, X: Any) -> int:

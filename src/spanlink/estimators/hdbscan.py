@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from spanlink.estimators.base import TreeClusterer, clusters_below, within_rows
 from spanlink.estimators.rows import FittedRows
-from spanlink.runtime.arguments import real_number, whole_number
+from spanlink.runtime.arguments import whole_number
 from spanlink.runtime.buckets import buckets
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers, spans
@@ -18,6 +18,7 @@ from spanlink.tree.cuts import NOISE, with_noise_assigned
 from spanlink.tree.fold import Edges
 from spanlink.tree.membership import membership_vectors
 from spanlink.tree.selection import Selection, details
+from spanlink.tree.similarity import checked_distance
 
 _PAIRS = 2**20  # measured at a time
 
@@ -151,7 +152,7 @@ class HDBSCAN(TreeClusterer):
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Array:
         """DBSCAN's clusters without their border rows. As in scikit-learn, a link of just ``cut_distance`` is cut."""
         check_is_fitted(self, "tree_")
-        count = clusters_below(self.tree_, real_number("cut_distance", cut_distance))
+        count = clusters_below(self.tree_, checked_distance("cut_distance", cut_distance, self.tree_.metric))
         return self.tree_.cut(count, min_cluster_size=min_cluster_size)
 
     def _centroids(self, X: Any) -> Array:

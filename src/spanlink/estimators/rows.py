@@ -31,8 +31,12 @@ class Closest(NamedTuple):
 class FittedRows:
     """Refers to the caller's array, so that a fit copies nothing. Its checksum shows if it has changed since."""
 
-    def __init__(self, data: Any, metric: Any, options: dict[str, Any], checksum: str) -> None:
+    _estimated: Any = ()  # the options that the metric estimated in the fit, which new rows must not change
+
+    def __init__(self, data: Any, metric: Any, options: dict[str, Any], checksum: str, used: dict[str, Any]) -> None:
+        """``options`` are those that were given, and ``used`` are the tree's."""
         self.data, self._metric, self._options, self._checksum = data, metric, options, checksum
+        self._estimated = used if used and self.metric.fit else ()
         self._index: ExactIndex | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -42,8 +46,12 @@ class FittedRows:
     def metric(self) -> Metric:
         return find_metric(self._metric, self._options)
 
+    @property
+    def options(self) -> dict[str, Any]:
+        return self._options | dict(self._estimated)
+
     def space(self, workers: Workers) -> Space:
-        space = open_space(self.data, self._metric, self._options, workers)
+        space = open_space(self.data, self._metric, self.options, workers)
         if space.checksum != self._checksum:
             raise ValueError("the array that was fitted has been changed since; fit again, on a copy of it")
         return space
@@ -69,12 +77,12 @@ class FittedRows:
         """All the rows in a new array, and their space."""
         X = self._alike(X)
         # Alone first, so that an error counts rows as the caller does.
-        metric = open_space(X, self._metric, self._options, workers).metric
+        metric = open_space(X, self._metric, self.options, workers).metric
         if sparse.issparse(X):
             data = sparse.vstack([self.data, X], format="csr")
         else:
             data = _stacked(self.data, X, metric.name in ON_CATEGORIES, workers)
-        space = open_space(data, self._metric, self._options, workers)
+        space = open_space(data, self._metric, self.options, workers)
         if checksum(space.hashes[: self.data.shape[0]]) != self._checksum:
             self.space(workers)  # new categories change the old rows' hashes too, so only this can tell
         return data, space

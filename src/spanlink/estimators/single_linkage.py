@@ -16,7 +16,6 @@ from spanlink.fitted import check_function, outcome
 from spanlink.hierarchy import Hierarchy
 from spanlink.methods.insertion import insert
 from spanlink.methods.run import Run
-from spanlink.runtime.arguments import real_number
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers
 from spanlink.space.inputs import open_space
@@ -25,6 +24,7 @@ from spanlink.space.space import Space
 from spanlink.tables.request import Data
 from spanlink.tree.dendrogram import merges
 from spanlink.tree.fold import Edges
+from spanlink.tree.similarity import checked_distance
 
 # An insertion compares all of new x all pairs, and a fit half of all x all, but with shorter codes and a better draft.
 _REFIT_SHARE = 1 / 8
@@ -128,7 +128,7 @@ class SingleLinkage(TreeClusterer):
             check_function(self.tree_, space, workers)
             self._check_level(data)
             if X.shape[0] > _REFIT_SHARE * data.shape[0]:
-                tree = self._fit_tree(data, 1)
+                tree = fit(Data(data), self.metric, **fitted.options, **self._keywords())
             else:
                 tree = _extended(self.tree_, space, workers, self._keywords()["random_state"])
         self._label(tree, self.labels_)
@@ -143,7 +143,7 @@ class SingleLinkage(TreeClusterer):
         if self.distance_threshold is None:
             within_rows("n_clusters", self.n_clusters, X)
         else:
-            real_number("distance_threshold", self.distance_threshold)
+            checked_distance("distance_threshold", self.distance_threshold, self._metric_name or "")
 
     def _label(self, tree: Hierarchy, previous: Array) -> None:
         reach = math.inf if self.distance_threshold is None else self.distance_threshold

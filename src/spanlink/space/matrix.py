@@ -134,7 +134,8 @@ class MatrixSpace(PrecomputedSpace):
 def _look_up(kind: str) -> int:
     def between(first: Any, i: int, second: Any, j: int) -> float:
         start = first.data + pointer(first.starts, np.int64)[min(i, j)]
-        row = row_view(kind, (start, first.column_stride, first.width, pointer(first.facts, np.float64)))
+        unused = pointer(first.facts, np.float64)
+        row = row_view(kind, (start, first.column_stride, first.width, unused, unused))
         return 0.0 if i == j else max(row[max(i, j)], 0.0) + 0.0
 
     return routine(between, DISTANCE_SIGNATURE)

@@ -13,6 +13,7 @@ from spanlink.runtime.errors import InputError, Wording
 from spanlink.runtime.workers import Workers, spans
 from spanlink.space.codes.coder import Codes
 from spanlink.space.duplicates import checksum
+from spanlink.space.metrics.definition import on_block
 from spanlink.space.metrics.names import ON_CATEGORIES, find_metric
 from spanlink.space.space import Space
 from spanlink.space.validation import RowError, check_shape, is_sparse
@@ -61,6 +62,7 @@ class RemoteSpace(Space):
         if is_sparse(dask.array.utils.meta_from_array(X)):
             raise InputError("sparse rows do not run on Dask", _LOCALLY)
         X = X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X
+        X = X[:, None] if X.ndim == 1 and self.metric.name == "bits" else X
         check_shape(X.shape)
         self.n_rows, self.width = X.shape
         rows = _block_bytes() // (self.width * X.dtype.itemsize)
@@ -76,6 +78,9 @@ class RemoteSpace(Space):
         chunks = list(zip(X.to_delayed().ravel(), self._firsts, strict=True))
 
         workers.progress.stage("reading", 1)
+        if self.metric.fit is not None:
+            self.metric = self.metric.fit(lambda work: self.compute(task(on_block, work, *chunk) for chunk in chunks))
+            self.definition = Definition(metric, self.metric.options)
         hashes = self.compute(task(_hashes, chunk, self.definition, first) for chunk, first in chunks)
         if tuple(map(len, hashes)) != X.chunks[0]:
             raise ValueError(_UNSTEADY)

@@ -1,7 +1,7 @@
 """How compiled code reads the user's rows in place, whatever their dtype and strides.
 
 A metric sees a ``Row``: ``len(row)`` values, ``row[k]`` as a float64, and the few numbers that the metric worked out
-beforehand in ``row.facts``.
+beforehand in ``row.facts``. The metric's own numbers, which are the same for every row, are in ``row.constants``.
 """
 
 import math
@@ -23,7 +23,7 @@ Row = Any
 
 # What compiled code knows of a space. Point p is row source[p] of the data. Strides count bytes.
 _FIELDS: tuple[str, ...] = ("distance", "embed", "data", "source", "row_stride", "column_stride", "width", "row_bytes")
-_FIELDS += ("facts", "facts_stride")
+_FIELDS += ("facts", "facts_stride", "constants")
 _FIELDS += ("starts", "columns")  # of rows whose lengths differ
 _FIELDS += ("onward", "fault")  # the distance to the space that adopted this one; where a pair without one is noted
 ROWS = np.dtype([(name, np.int64) for name in _FIELDS])
@@ -51,18 +51,20 @@ class _RowType(types.Type):
 class _RowModel(models.StructModel):
     def __init__(self, manager: Any, kind: Any) -> None:
         members = [(name, types.int64) for name in ("start", "stride", "width")]
-        super().__init__(manager, kind, [*members, ("facts", types.CPointer(types.float64))])
+        lists = [(name, types.CPointer(types.float64)) for name in ("facts", "constants")]
+        super().__init__(manager, kind, [*members, *lists])
 
 
 make_attribute_wrapper(_RowType, "width", "width")
 make_attribute_wrapper(_RowType, "facts", "facts")
+make_attribute_wrapper(_RowType, "constants", "constants")
 
 
 @intrinsic(prefer_literal=True)
 def row_view(typing: Any, layout: Any, members: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         row = cgutils.create_struct_proxy(signature.return_type)(context, builder)
-        row.start, row.stride, row.width, row.facts = cgutils.unpack_tuple(builder, values[1])
+        row.start, row.stride, row.width, row.facts, row.constants = cgutils.unpack_tuple(builder, values[1])
         return row._getvalue()
 
     return _RowType(layout.literal_value)(layout, members), emit
@@ -139,7 +141,7 @@ def locate(rows: Any, point: int) -> Any:
     """The members of a point's ``row_view``."""
     row = pointer(rows.source, np.int32)[point]
     facts = pointer(rows.facts + row * rows.facts_stride, np.float64)
-    return rows.data + row * rows.row_stride, rows.column_stride, rows.width, facts
+    return rows.data + row * rows.row_stride, rows.column_stride, rows.width, facts, pointer(rows.constants, np.float64)
 
 
 def distance_routine(metric: Callable[[Row, Row], float], first_layout: str, second_layout: str) -> int:

@@ -7,16 +7,17 @@ import numpy as np
 
 from spanlink.runtime.compile import Array, kernel
 from spanlink.runtime.memory import address, record
-from spanlink.runtime.workers import Workers
+from spanlink.runtime.workers import Workers, spans
 from spanlink.space.codes.coder import Codes
 from spanlink.space.duplicates import checksum, hash_rows, number_points
-from spanlink.space.metrics.definition import Metric
+from spanlink.space.metrics.definition import Metric, on_block
 from spanlink.space.metrics.functions import FUNCTION, function_routine
 from spanlink.space.metrics.names import find_metric
 from spanlink.space.rows import ROWS, distance_routine, embed, embed_routine, layout, measure, prefetch_point
 from spanlink.space.validation import RowError, block_rows, check_width, is_sparse, refuse_non_finite
 
 _AHEAD = 4  # rows between prefetching and reading
+_LEAST_BLOCK = 256  # rows that repay a matrix product
 
 
 class Space:
@@ -55,6 +56,8 @@ class Space:
         self.data, self.width = self.metric.prepare(X, None if adopter is None else adopter._given, workers)
         self.n_rows, width = self.data.shape
         check_width(self.width, (adopter or self).width)
+        if self.metric.fit is not None:
+            self.metric = self.metric.fit(functools.partial(self._on_blocks, workers))
         self.hashes = np.empty(self.n_rows, np.uint64)
         self.facts = np.empty((self.n_rows, self.metric.facts))
         workers.each_block(self._inspect, self.n_rows, block_rows(width))
@@ -73,7 +76,12 @@ class Space:
             "row_bytes": width * column_stride if column_stride == self.data.itemsize else 0,
             "facts": self.facts,
             "facts_stride": self.facts.strides[0],
+            "constants": 0 if self.metric.constants is None else self.metric.constants,
         }
+
+    def _on_blocks(self, workers: Workers, function: Any) -> Any:
+        blocks = spans(self.n_rows, max(block_rows(self.width), _LEAST_BLOCK))
+        return workers.map(lambda rows: on_block(function, self.data[rows], rows.start), blocks)
 
     def _collapse(self, block: int | None, workers: Workers) -> None:
         """Find the points, comparing ``block`` rows at a time. With None, every row is one."""

@@ -6,7 +6,9 @@ from typing import Any
 from spanlink.runtime.arguments import real_number
 from spanlink.runtime.errors import InputError, Parameter
 
-_LEAST_SIMILARITY = {"jaccard": 0.0, "cosine": -1.0, "correlation": -1.0}  # the metrics that are 1 - a similarity
+# The metrics that are 1 - a similarity.
+_LEAST_SIMILARITY = {"jaccard": 0.0, "dice": 0.0, "cosine": -1.0, "correlation": -1.0}
+_SHARES = {"hamming": "columns", "jaccard": "set bits", "dice": "set bits"}  # the metrics that are a share, and of what
 ROUNDING = 2.0**-50  # of a similarity, of one minus it, and of such a distance, together
 
 
@@ -18,6 +20,21 @@ def height_of(name: str, similarity: Any, metric: str, instead: str) -> float:
     return 1 - real_number(name, similarity, _LEAST_SIMILARITY[metric], 1)
 
 
+def checked_distance(name: str, distance: Any, metric: str) -> float:
+    """A threshold. Above 1, a share would join everything, where the user most likely meant a count."""
+    height = real_number(name, distance)
+    if metric in _SHARES and with_margin(1.0, metric) < height < math.inf:
+        labels = "; to count the labels that differ, use ", Parameter("metric", "allelic")
+        raise InputError(
+            Parameter(name),
+            f" is {height:g}, but {metric} is the share of {_SHARES[metric]} that differ, which is at most 1. "
+            "Give a share; or to count the bits that differ, as in hashes, use ",
+            Parameter("metric", "bits"),
+            *labels * (metric == "hamming"),
+        )
+    return height
+
+
 def with_margin(height: float, metric: str) -> float:
     """How far up a forest must be built, or proven, to be cut at the similarity that this height stands for."""
     return height + 2 * ROUNDING if metric in _LEAST_SIMILARITY else height
@@ -26,7 +43,8 @@ def with_margin(height: float, metric: str) -> float:
 def find_ceiling(metric: str, max_distance: Any, min_similarity: Any) -> float:
     """The height up to which a fit builds its forest."""
     if min_similarity is None:
-        return math.inf if max_distance is None else with_margin(real_number("max_distance", max_distance), metric)
+        height = math.inf if max_distance is None else checked_distance("max_distance", max_distance, metric)
+        return with_margin(height, metric)
     if max_distance is not None:
         raise InputError("give ", Parameter("max_distance"), " or ", Parameter("min_similarity"), ", not both")
     return with_margin(height_of("min_similarity", min_similarity, metric, "max_distance"), metric)

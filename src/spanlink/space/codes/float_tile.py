@@ -15,6 +15,8 @@ from spanlink.space.codes.tiles import PANEL, TILE_ROWS
 
 # What a term costs, in instructions.
 TERMS = {"square": 2, "absolute": 3, "greatest": 3, "unequal": 3, "power": 28}
+TERMS |= {"braycurtis": 6, "canberra": 8, "jensenshannon": 56}
+_LONG_TERMS = ("power", "jensenshannon")  # whose constants need the registers
 
 
 class _Floats:
@@ -45,6 +47,10 @@ class _Floats:
     def number(self, value: float) -> Any:
         return constant(self.vector, value)
 
+    def zero(self) -> Any:
+        """A new variable."""
+        return cgutils.alloca_once_value(self.builder, self.number(0))
+
     def larger(self, first: Any, second: Any) -> Any:
         return self.builder.select(self.builder.fcmp_ordered(">", first, second), first, second)
 
@@ -54,11 +60,10 @@ class _Floats:
             total = self.call("fmuladd", total, x, self.number(coefficient))
         return total
 
-    def power(self, x: Any, p: Any) -> Any:
-        """``x ** p`` as 2 ** (p * log2(x)), by series that reach the floats' precision. It saturates near their top."""
+    def log2(self, x: Any) -> Any:
+        """Of a normal number. Like the other series here, it reaches the floats' precision."""
         builder, is_single = self.builder, self.bits == 32
-        fraction, bias = (23, 127) if is_single else (52, 1023)
-        shift, one = constant(self.integers, fraction), self.number(1)
+        shift, one = constant(self.integers, 23 if is_single else 52), self.number(1)
         # With x = m * 2**e and m between the roots of 1/2 and 2, ln(m) = 2 atanh(s) for a small s.
         bits, lowest = builder.bitcast(x, self.integers), builder.bitcast(self.number(0.5**0.5), self.integers)
         exponent = builder.ashr(builder.sub(bits, lowest), shift)
@@ -66,7 +71,13 @@ class _Floats:
         s = builder.fdiv(builder.fsub(m, one), builder.fadd(m, one))
         series = [2 / math.log(2) / (2 * term + 1) for term in range(4 if is_single else 9)]
         whole = builder.sitofp(exponent, self.vector)
-        y = builder.fmul(p, self.call("fmuladd", s, self.polynomial(series, builder.fmul(s, s)), whole))
+        return self.call("fmuladd", s, self.polynomial(series, builder.fmul(s, s)), whole)
+
+    def power(self, x: Any, p: Any) -> Any:
+        """``x ** p`` as 2 ** (p * log2(x)). It saturates near the floats' top."""
+        builder, is_single = self.builder, self.bits == 32
+        fraction, bias = (23, 127) if is_single else (52, 1023)
+        shift, y = constant(self.integers, fraction), builder.fmul(p, self.log2(x))
         y = self.call("minnum", self.larger(y, self.number(2 - bias)), self.number(bias - 1))
         rounded = self.call("rint", y)
         series = [math.log(2) ** term / math.factorial(term) for term in range(7 if is_single else 13)]
@@ -76,8 +87,36 @@ class _Floats:
         is_normal = builder.fcmp_ordered(">", x, self.number(2.0 ** (1 - bias)))
         return builder.select(is_normal, builder.bitcast(result, self.vector), self.number(0))
 
+    def tiny(self) -> Any:
+        """Added to a divisor, it makes 0 / 0 zero, and the values that have underflowed count for almost nothing."""
+        return self.number(2.0**-100 if self.bits == 32 else 2.0**-900)
+
+    def divergence(self, first: Any, second: Any) -> Any:
+        """One column's part of the squared Jensen-Shannon distance, from the roots of two probabilities."""
+        builder = self.builder
+        p, q = (self.call("fmuladd", root, root, self.tiny()) for root in (first, second))
+        both = builder.fadd(p, q)
+        inverse = builder.fdiv(self.number(2), both)
+        on_p, on_q = (builder.fmul(own, self.log2(builder.fmul(own, inverse))) for own in (p, q))
+        far = builder.fmul(builder.fadd(on_p, on_q), self.number(math.log(2) / 2))
+        # Those two cancel for a small x = (p - q) / (p + q). Their sum is (p + q) / 4 * sum(x**2k / (k * (2k - 1))).
+        x = builder.fmul(builder.fmul(builder.fsub(p, q), self.number(0.5)), inverse)
+        square, series = builder.fmul(x, x), [1 / (4 * k * (2 * k - 1)) for k in range(1, 6 if self.bits == 32 else 12)]
+        near = builder.fmul(builder.fmul(both, square), self.polynomial(series, square))
+        return builder.select(builder.fcmp_ordered("<", square, self.number(1 / 16)), near, far)
+
+    def share(self, differences: Any, sums: Any) -> Any:
+        """Braycurtis. The sums are raised by as much as rounding the rows can cancel, for a ratio far above 1."""
+        rounding = self.number(2.0**-22 if self.bits == 32 else 2.0**-51)
+        divisor = self.call("fmuladd", differences, rounding, self.builder.fadd(sums, self.tiny()))
+        return self.builder.fdiv(differences, divisor)
+
     def add_term(self, term: str, total: Any, column: Any, row: Any, p: Any) -> Any:
         builder, difference = self.builder, self.builder.fsub(column, row)
+        if term == "jensenshannon":
+            return builder.fadd(total, self.divergence(column, row))
+        if term == "sum":
+            return builder.fadd(total, self.call("fabs", builder.fadd(column, row)))
         if term == "square":
             return self.call("fmuladd", difference, difference, total)
         if term == "unequal":  # of ranks, of which 0 is missing
@@ -91,34 +130,41 @@ class _Floats:
             return builder.bitcast(call_llvm(builder, name, self.integers, *both), self.vector)
         if term == "greatest":
             return self.larger(size, total)
+        if term == "canberra":
+            both = builder.fadd(self.call("fabs", column), builder.fadd(self.call("fabs", row), self.tiny()))
+            return builder.fadd(total, builder.fdiv(size, both))
         return builder.fadd(total, size if term == "absolute" else self.power(size, p))
 
 
 def emit_dense(builder: Any, term: str, bits: int, processor: str, arguments: list[Any], p: Any) -> None:
     """Store the values ``[row][column]`` of TILE_ROWS rows, which lie one after another, against a panel."""
     rows, width, panel, values = arguments
-    lanes, vectors = PROCESSORS[processor].lanes * 32 // bits, 1 if term == "power" else PROCESSORS[processor].vectors
+    parts = ["absolute", "sum"] if term == "braycurtis" else [term]  # the sums that each pair needs
+    lanes = PROCESSORS[processor].lanes * 32 // bits
+    vectors = 1 if term in _LONG_TERMS else PROCESSORS[processor].vectors // len(parts)
     floats = _Floats(builder, bits, lanes)
     p = splat(builder, builder.fptrunc(p, floats.item) if bits == 32 else p, lanes)
     with cgutils.for_range_slice(builder, I64(0), I64(PANEL), I64(lanes * vectors)) as (strip, _):
         columns = [builder.add(strip, I64(lanes * vector)) for vector in range(vectors)]
-        totals = [[cgutils.alloca_once_value(builder, floats.number(0)) for _ in columns] for _ in range(TILE_ROWS)]
+        totals = [[[floats.zero() for _ in parts] for _ in columns] for _ in range(TILE_ROWS)]
         with cgutils.for_range(builder, width) as axis:
             loaded = [floats.load(panel, builder.add(builder.mul(axis.index, I64(PANEL)), c)) for c in columns]
             for row, row_totals in enumerate(totals):
                 value = floats.spread(rows, builder.add(builder.mul(width, I64(row)), axis.index))
-                for total, column in zip(row_totals, loaded, strict=True):
-                    builder.store(floats.add_term(term, builder.load(total), column, value, p), total)
+                for sums, column in zip(row_totals, loaded, strict=True):
+                    for part, total in zip(parts, sums, strict=True):
+                        builder.store(floats.add_term(part, builder.load(total), column, value, p), total)
         for row, row_totals in enumerate(totals):
-            for total, column in zip(row_totals, columns, strict=True):
-                floats.store(builder.load(total), values, builder.add(I64(row * PANEL), column))
+            for sums, column in zip(row_totals, columns, strict=True):
+                value = floats.share(*map(builder.load, sums)) if term == "braycurtis" else builder.load(sums[0])
+                floats.store(value, values, builder.add(I64(row * PANEL), column))
 
 
 def emit_sparse(builder: Any, bits: int, arguments: list[Any]) -> None:
     """Store the products of one sparse row with a panel's columns. sparse.py describes the entries and the slots."""
     entries, count, slots, panel, products = arguments
     floats = _Floats(builder, bits, PANEL)
-    total = cgutils.alloca_once_value(builder, floats.number(0))
+    total = floats.zero()
     with cgutils.for_range(builder, count) as entry:
         place = builder.add(entry.index, entry.index)
         feature = builder.zext(builder.load(floats.at(I32, entries, place)), I64)

@@ -25,7 +25,9 @@ from spanlink.space.rows import embed, prefetch_point, rows_at
 
 _TILE_VALUES = TILE_ROWS * PANEL
 _POWER_ROUNDING = 256  # times p: a logarithm of up to 127 is rounded, and then so is its product with p
-_POWER_COST = 40  # of one ``pow`` in a true distance
+_LOGARITHM_ROUNDING = 128  # two logarithms of a few roundings each, which may cancel to an eighth
+_TRUE_TERMS = {"power": 40, "jensenshannon": 100, "canberra": 2}  # what a column costs in a true distance, if not 1
+_BLUR = 16  # pads
 
 
 def float_coders(space: Any, p: float) -> Coder:
@@ -35,37 +37,51 @@ def float_coders(space: Any, p: float) -> Coder:
     return finest if p < 1 else FloatCoder(space, p, np.float32, finest)
 
 
-class FloatCoder(MeasuredCoder):
-    """With p = 0, it counts the ranks that differ, which is ``factor`` times the distance."""
+class _TileCoder(MeasuredCoder):
+    """``parameters`` are those of ``value_fields``."""
 
-    def __init__(self, space: Any, p: float, dtype: type, finer: Coder | None = None, factor: float = 1) -> None:
-        self._term = {0: "unequal", 1: "absolute", 2: "square", math.inf: "greatest"}.get(p, "power")
-        self._width, self._p, self._dtype, self._radius = (
-            space.axes,
-            p,
-            dtype,
-            space.metric.radius if p else (factor, 0, 1),
-        )
+    def __init__(self, space: Any, term: str, dtype: type, finer: Coder | None, parameters: dict[str, Any]) -> None:
+        self._width, self._term, self._dtype, self._parameters = space.axes, term, dtype, parameters
         self.stage, self.finer = np.dtype(dtype).name, finer
-        self.pair_cost = pair_cost((TERMS[self._term] * space.axes + 16) * np.dtype(dtype).itemsize / 4)
-        self.distance_cost = distance_cost(space.width * (_POWER_COST if self._term == "power" else 1))
+        self.pair_cost = pair_cost((TERMS[term] * space.axes + 16) * np.dtype(dtype).itemsize / 4)
+        self.distance_cost = distance_cost(space.width * _TRUE_TERMS.get(term, 1))
 
     @functools.cached_property
     def fields(self) -> dict[str, Any]:  # type: ignore[override]
-        factor, pad, root = self._radius
-        power = 1 if self._p in (0, math.inf) else self._p
-        rounding = self._width + (_POWER_ROUNDING * power if self._term == "power" else 0)
-        # A row within the threshold of a column is no longer than the two together, and is rounded as coarsely.
-        exactness = precision(self._dtype, rounding + 4 * power) if self._p else {"excess": 1 - TIE}
-        # Ranks are small integers, which lose nothing in rounding.
-        rounds = 2.0**-23 if self._dtype is np.float32 and self._p else 0.0
-        parameters = {"factor": factor, "pad": pad, "root": root, "power": power, "scale": rounds} | exactness
-        return value_fields(
-            *_routines(self._term, self._dtype, available()[0].name), features=self._width, **parameters
-        )
+        routines = _routines(self._term, self._dtype, available()[0].name)
+        return value_fields(*routines, features=self._width, **self._parameters)
 
     def panel_words(self, table: Array) -> int:
         return (8 * PANEL + _room(self._width) * (8 + np.dtype(self._dtype).itemsize * (TILE_ROWS + PANEL))) // 4
+
+
+class FloatCoder(_TileCoder):
+    """With p = 0, it counts the ranks that differ, which is ``factor`` times the distance."""
+
+    def __init__(self, space: Any, p: float, dtype: type, finer: Coder | None = None, factor: float = 1) -> None:
+        term = {0: "unequal", 1: "absolute", 2: "square", math.inf: "greatest"}.get(p, "power")
+        power = 1 if p in (0, math.inf) else p
+        rounding = space.axes + (_POWER_ROUNDING * power if term == "power" else 0)
+        # A row within the threshold of a column is no longer than the two together, and is rounded as coarsely.
+        parameters = {"power": power, **space.metric.radius._asdict(), **precision(dtype, rounding + 4 * power)}
+        parameters["scale"] = 2.0**-23 if dtype is np.float32 else 0.0
+        # Ranks are small integers, which lose nothing in rounding.
+        super().__init__(space, term, dtype, finer, parameters if p else {"factor": factor, "excess": 1 - TIE})
+
+
+class RatioCoder(_TileCoder):
+    """For the terms that are ratios. Rounding the rows moves these distances by a pad, whatever the rows' sizes."""
+
+    def __init__(self, space: Any, *unused: Any, term: str, dtype: type = np.float32) -> None:
+        is_single, is_divergence = dtype is np.float32, term == "jensenshannon"
+        # Rounding moves each term of canberra, or the whole of the other two, by less than two epsilons.
+        pad = 4 * float(np.finfo(dtype).eps) * (space.axes if term == "canberra" else 1)
+        # In float64, only the roots that jensenshannon takes are rounded.
+        parameters = {"pad": pad * (is_single or is_divergence), "power": 1 + is_divergence}
+        parameters |= precision(dtype, 2 * space.axes + _LOGARITHM_ROUNDING * is_divergence)
+        finer = RatioCoder(space, term=term, dtype=np.float64) if is_single else None
+        super().__init__(space, term, dtype, finer, parameters)
+        self.blur = _BLUR * pad * is_single
 
 
 @jitable

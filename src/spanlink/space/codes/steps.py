@@ -215,22 +215,35 @@ class Unequal(Step):
         return self.processor.multiply_add(self.builder, total, differs, in_row)
 
 
-class Overlap(Step):
-    """The float key of the share of either row's bits that only one has. Both terms are a row's number of bits."""
+class Differing(Step):
+    """The number of bits that differ."""
 
     products, others = 0, 3
 
     def add(self, total: Any, column: Any, row: Any, row_term: Any) -> Any:
-        shared = self.builder.and_(column, row)
-        return self.builder.add(total, call_llvm(self.builder, f"llvm.ctpop.v{row.type.count}i32", row.type, shared))
+        bits = self.builder.xor(column, row)
+        return self.builder.add(total, call_llvm(self.builder, f"llvm.ctpop.v{row.type.count}i32", row.type, bits))
+
+
+class Dice(Differing):
+    """The float key of that number over both rows' bits. Both terms are a row's number of bits."""
 
     def finish(self, total: Any, row_term: Any, column_term: Any) -> Any:
-        builder = self.builder
-        either = builder.sub(builder.add(row_term, column_term), total)
-        differing, either = (builder.sitofp(count, _floats(total)) for count in (builder.sub(either, total), either))
-        return float_key(builder, builder.fdiv(differing, at_least(builder, either, 1)))
+        builder, whole = self.builder, self._whole(total, self.builder.add(row_term, column_term))
+        differing, whole = (builder.sitofp(count, _floats(total)) for count in (total, whole))
+        return float_key(builder, builder.fdiv(differing, at_least(builder, whole, 1)))
+
+    def _whole(self, differing: Any, both: Any) -> Any:
+        return both
+
+
+class Overlap(Dice):
+    """The same over the bits that either row has."""
+
+    def _whole(self, differing: Any, both: Any) -> Any:
+        return self.builder.lshr(self.builder.add(both, differing), constant(both.type, 1))
 
 
 STEPS: dict[str, type[Step]] = {
-    step.__name__.lower(): step for step in (Dot, WrappedDot, Sum, Greatest, Power, Unequal, Overlap)
+    step.__name__.lower(): step for step in (Dot, WrappedDot, Sum, Greatest, Power, Unequal, Differing, Dice, Overlap)
 }

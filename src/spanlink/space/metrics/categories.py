@@ -45,11 +45,8 @@ class RankCoder(Coder):
         self, space: Any, points: Array, pairs_per_row: float, rng: np.random.Generator, is_share: bool
     ) -> None:
         self.words = -(-space.width // 4)
-        self.fields = vector_routines("unequal", available()[0]) | {
-            "limit": routine(_limit, LIMIT_SIGNATURE),
-            "factor": space.width if is_share else 1,
-            "features": space.width,
-        }
+        limit = count_limit(space.width, space.width if is_share else 1)
+        self.fields = vector_routines("unequal", available()[0]) | limit
         finer = FloatCoder(space, 0, np.float32 if space.n_rows < 2**21 else np.float64, factor=self.fields["factor"])
         self.pair_cost, self.distance_cost = Unequal.cost(self.words), finer.distance_cost
         if space.data.itemsize > 1:  # whose ranks wrap around
@@ -64,6 +61,11 @@ class RankCoder(Coder):
 
         workers.each_block(encode_block, len(points), 4 * block_rows(space.width))
         return Codes(self, table, points)
+
+
+def count_limit(most: int, divisor: int = 1) -> dict[str, Any]:
+    """The limit fields for keys that count up to ``most``, where the distance is the count over a divisor."""
+    return {"limit": routine(_limit, LIMIT_SIGNATURE), "factor": divisor, "features": most}
 
 
 def _limit(codes: Any, threshold: float, slack: float) -> int:

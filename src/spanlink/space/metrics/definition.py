@@ -1,15 +1,20 @@
 """What a metric consists of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from spanlink.runtime.compile import Array, jitable
 from spanlink.runtime.workers import Workers
 from spanlink.space.codes.coder import Coder
 from spanlink.space.codes.quantiser import Quantiser, Radius
 from spanlink.space.rows import Row
-from spanlink.space.validation import as_rows
+from spanlink.space.validation import as_numbers, as_rows, refuse_non_finite
+
+# Applies a function to each block of some rows, given as finite float64 values, and gives the results in order.
+Blocks = Callable[[Callable[[Array], Any]], Iterable[Any]]
 
 
 class Table(NamedTuple):
@@ -22,6 +27,14 @@ class Table(NamedTuple):
 def numbers(X: Any, fitted: Any, workers: Workers) -> Table:
     data = as_rows(X)
     return Table(data, data.shape[1])
+
+
+def on_block(function: Callable[[Array], Any], rows: Any, first_row: int) -> Any:
+    """One step of ``Blocks``."""
+    block = np.ascontiguousarray(as_numbers(rows), np.float64)
+    if not np.isfinite(block).all():
+        refuse_non_finite(block, first_row)
+    return function(block)
 
 
 @jitable
@@ -48,6 +61,9 @@ class Metric:
     # From the user's data to a table. New rows come with the data that they are to be compared with; others with None.
     prepare: Callable[[Any, Any, Workers], Table] = numbers
     fault: str = "is not a number"  # what it means when the distance of two rows is NaN
+    constants: Array | None = None  # float64 values that its functions read as ``row.constants``
+    # For a metric that depends on the fitted rows: from those to the whole metric, with the options that it estimated.
+    fit: Callable[[Blocks], "Metric"] | None = None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Metric) and self._identity == other._identity

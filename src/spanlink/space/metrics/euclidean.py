@@ -92,11 +92,16 @@ def refuse_directionless(undefined: Array, first_row: int, name: str, degenerate
         raise RowError(message, [first_row + undefined.argmax()])
 
 
+def row_scales(sizes: Array) -> Array:
+    """For each size, a power of two that brings it near 1."""
+    return np.ldexp(1.0, -np.maximum(np.frexp(sizes)[1], -1020))
+
+
 def _angular_metric(name: str, centred: bool, degenerate: str) -> Metric:
     def describe(block: Array, first_row: int) -> Array:
         highest, lowest = block.max(axis=1), block.min(axis=1)
         refuse_directionless((highest == lowest) & (centred | (highest == 0)), first_row, name, degenerate)
-        scales = np.ldexp(1.0, -np.maximum(np.frexp(np.maximum(highest, -lowest))[1], -1020))
+        scales = row_scales(np.maximum(highest, -lowest))
         block *= scales[:, None]
         means = block.mean(axis=1) if centred else np.zeros(len(block))
         if centred:

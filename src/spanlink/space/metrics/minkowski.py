@@ -8,7 +8,7 @@ import numpy as np
 
 from spanlink.runtime.arguments import real_number
 from spanlink.runtime.bits import float_bits, from_float_bits
-from spanlink.runtime.compile import Array, jitable, vectorised
+from spanlink.runtime.compile import jitable, vectorised
 from spanlink.runtime.errors import InputError, Parameter
 from spanlink.space.codes.grid import Grid
 from spanlink.space.metrics.definition import Metric
@@ -55,8 +55,8 @@ def _sum_of_powers(a: Row, b: Row, p: float, unit: float) -> float:
 
 @jitable
 def power_norm(a: Row, b: Row) -> float:
-    """A row's one fact is the power, so that a single compiled routine serves them all."""
-    p = a.facts[0]
+    """The one constant is the power, so that a single compiled routine serves them all."""
+    p = a.constants[0]
     is_small = p < 8 and 2 * p == int(2 * p)
     total = _sum_of_small_powers(a, b, int(2 * p)) if is_small else _sum_of_powers(a, b, p, 1.0)
     if 1 / SAFE_SUM < total < SAFE_SUM:
@@ -76,9 +76,6 @@ def minkowski(p: float | str = 2.0) -> Metric:
         advice = "; to count the columns that differ, use "
         raise InputError(Parameter("p"), " must be above 0", advice, Parameter("metric", "hamming"))
 
-    def describe(block: Array, first_row: int) -> Array:
-        return np.full((len(block), 1), power)
-
-    general = Metric("", power_norm, functools.partial(Grid, p=power), describe=describe, facts=1, triangle=power >= 1)
+    general = Metric("", power_norm, functools.partial(Grid, p=power), triangle=power >= 1, constants=np.array([power]))
     metric = {1.0: CITYBLOCK, 2.0: EUCLIDEAN, math.inf: CHEBYSHEV}.get(power, general)
     return replace(metric, name="minkowski", options={"p": "inf" if power == math.inf else power})

@@ -2,15 +2,18 @@
 
 import inspect
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 from spanlink.space.codes.measured import MeasuredCoder
+from spanlink.space.metrics.bits import BITS, dice, jaccard
 from spanlink.space.metrics.categories import HAMMING, allelic
 from spanlink.space.metrics.definition import Metric
 from spanlink.space.metrics.euclidean import CORRELATION, COSINE, EUCLIDEAN, HAVERSINE, SQEUCLIDEAN
 from spanlink.space.metrics.functions import FUNCTION, own_function
-from spanlink.space.metrics.jaccard import jaccard
 from spanlink.space.metrics.minkowski import CHEBYSHEV, CITYBLOCK, minkowski
+from spanlink.space.metrics.ratios import BRAYCURTIS, CANBERRA, JENSENSHANNON
+from spanlink.space.metrics.whitened import mahalanobis, seuclidean
 
 # Its spaces look their distances up.
 PRECOMPUTED = Metric("precomputed", lambda a, b: NotImplemented, MeasuredCoder, triangle=False)
@@ -24,8 +27,15 @@ METRICS: dict[str, Callable[..., Metric]] = {
     "cityblock": lambda: CITYBLOCK,
     "chebyshev": lambda: CHEBYSHEV,
     "minkowski": minkowski,
+    "seuclidean": seuclidean,
+    "mahalanobis": mahalanobis,
+    "braycurtis": lambda: BRAYCURTIS,
+    "canberra": lambda: CANBERRA,
+    "jensenshannon": lambda: JENSENSHANNON,
     "hamming": lambda: HAMMING,
     "jaccard": jaccard,
+    "dice": dice,
+    "bits": lambda: BITS,
     "haversine": lambda: HAVERSINE,
     "allelic": allelic,
     "precomputed": lambda: PRECOMPUTED,
@@ -42,13 +52,18 @@ ALIASES = {
         "cityblock": "l1 manhattan cblock cb c",
         "chebyshev": "infinity chebychev cheby cheb ch",
         "minkowski": "p pnorm mi m",
+        "seuclidean": "se s",
+        "mahalanobis": "mahal mah",
+        "jensenshannon": "js",
         "hamming": "matching hamm ha h",
         "jaccard": "tanimoto jacc ja j",
     }.items()
     for alias in aliases.split()
 }
 ON_CATEGORIES = ("hamming", "allelic")  # whose cells are labels
-METRIC_OPTIONS = {option: name for name, define in METRICS.items() for option in inspect.signature(define).parameters}
+_TAKEN = {name: inspect.signature(define).parameters for name, define in METRICS.items()}
+# The metrics that take each option.
+METRIC_OPTIONS = {option: [name for name in METRICS if option in _TAKEN[name]] for option in chain(*_TAKEN.values())}
 
 
 def metric_name(metric: Any) -> str | None:
@@ -66,7 +81,7 @@ def find_metric(metric: Any, options: dict[str, Any] | None = None) -> Metric:
     if name not in METRICS and not callable(metric):
         raise ValueError(f"unknown metric {metric!r}; choose from {', '.join(METRICS)}, or pass a function")
     for option in options or {}:
-        if METRIC_OPTIONS.get(option, "") != name:
-            owner = f", which belongs to {METRIC_OPTIONS[option]!r}" if option in METRIC_OPTIONS else ""
+        if name not in (owners := METRIC_OPTIONS.get(option, [])):
+            owner = f", which belongs to {' and '.join(map(repr, owners))}" if owners else ""
             raise ValueError(f"metric {name or FUNCTION!r} has no option {option!r}{owner}")
     return own_function(metric) if name is None else METRICS[name](**options or {})
