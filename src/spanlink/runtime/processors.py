@@ -16,6 +16,8 @@ from numpy._core._multiarray_umath import __cpu_features__
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 _AT_HWCAP2, _HWCAP2_I8MM = 26, 1 << 13  # from Linux's auxvec.h, and its hwcap.h for arm64
+_I8MM = ("dotprod", "i8mm")
+Product = Callable[[Any, Any, Any, Any], Any]  # from a builder, the sums so far and two vectors of bytes, to new sums
 
 
 def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -56,16 +58,19 @@ def _avx2(builder: Any, total: Any, unsigned: Any, signed: Any) -> Any:
     return builder.add(total, call_llvm(builder, "llvm.x86.avx2.pmadd.wd", total.type, pairs, constant(pairs.type, 1)))
 
 
-def allow_feature(builder: Any, feature: str) -> None:
-    """Let the function being built use an Arm feature, even on a processor that LLVM only knows as "generic"."""
-    features = ",".join(filter(None, [target()[1], f"+{feature}"]))
+def allow_features(builder: Any, names: tuple[str, ...]) -> None:
+    """Let the function being built use some Arm features, even on a processor that LLVM only knows as "generic"."""
+    features = ",".join(filter(None, [target()[1], *(f"+{name}" for name in names)]))
     set.add(builder.function.attributes, f'"target-features"="{features}"')  # llvmlite's own add refuses this one
 
 
-def _arm(builder: Any, total: Any, first: Any, second: Any) -> Any:
-    allow_feature(builder, "dotprod")
-    operands = recast(builder, first, I8), recast(builder, second, I8)
-    return call_llvm(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", total.type, total, *operands)
+def _arm(instruction: str, *features: str) -> Product:
+    def multiply_add(builder: Any, total: Any, first: Any, second: Any) -> Any:
+        allow_features(builder, features)
+        operands = recast(builder, first, I8), recast(builder, second, I8)
+        return call_llvm(builder, f"llvm.aarch64.neon.{instruction}.v4i32.v16i8", total.type, total, *operands)
+
+    return multiply_add
 
 
 def _portable(builder: Any, total: Any, first: Any, second: Any) -> Any:
@@ -87,12 +92,14 @@ class Processor:
 
     name: str
     needs: frozenset[str]  # LLVM's feature names
-    multiply_add: Callable[[Any, Any, Any, Any], Any]
+    multiply_add: Product
     lanes: int  # 32-bit lanes in a vector
     vectors: int  # vectors of sums held for each row of a tile
     unsigned: bool  # whether the first factor's bytes are read as unsigned
     largest_code: int = 127
     instructions: int = 1  # that ``multiply_add`` takes
+    # Multiplies two rows by two columns, of eight bytes each, into the lanes [row][column]: twice the products.
+    matrix_add: Product | None = None
 
 
 # Best first. AVX2 adds two products in 16 bits and saturates: 2 * (127 + 79) * 79 is the last such sum that fits.
@@ -102,7 +109,8 @@ PROCESSORS = {
         Processor("avx512-vnni", frozenset({"avx512vnni", "avx512bw"}), _vnni, 16, 4, unsigned=True),
         Processor("avx-vnni", frozenset({"avxvnni", "avx2"}), _vnni, 8, 2, unsigned=True),
         Processor("avx2", frozenset({"avx2"}), _avx2, 8, 2, unsigned=True, largest_code=79, instructions=3),
-        Processor("arm-dotprod", frozenset({"dotprod"}), _arm, 4, 4, unsigned=False),
+        Processor("arm-i8mm", frozenset(_I8MM), _arm("sdot", *_I8MM), 4, 4, False, matrix_add=_arm("smmla", *_I8MM)),
+        Processor("arm-dotprod", frozenset({"dotprod"}), _arm("sdot", "dotprod"), 4, 4, unsigned=False),
         Processor("portable", frozenset(), _portable, 4, 2, unsigned=False, instructions=6),
     )
 }

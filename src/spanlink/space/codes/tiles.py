@@ -3,6 +3,9 @@
 A code row is ``words`` 32-bit words, then a row term and a column term (see ``Step``). A panel is 64 code rows turned
 on their side, ``[word][column]``, with their column terms as a last word. A tile holds the sums of 6 rows against a
 panel in registers: 24 of AVX-512's 32, which leaves 4 for the panel's word and 1 for the row's.
+
+Arm's matrix instruction takes two words at a time. For it, the panel holds ``[pair of words][column][word]``, and then
+an odd last word and the terms as above.
 """
 
 import functools
@@ -18,7 +21,7 @@ from numba.core import cgutils, types
 from spanlink.runtime.compile import routine
 from spanlink.runtime.memory import CACHE_LINE, emit_prefetch, intrinsic, pointer
 from spanlink.runtime.processors import I32, I64, PROCESSORS, Processor, splat
-from spanlink.space.codes.steps import STEPS
+from spanlink.space.codes.steps import STEPS, Dot
 
 PANEL = 64
 TILE_ROWS = 6
@@ -39,6 +42,10 @@ KEYS_SIGNATURE = _WORD(CODES_TYPE, CODES_TYPE, *[_WORD] * 4)
 LIMIT_SIGNATURE = _WORD(CODES_TYPE, types.float64, types.float64)
 
 
+def _pairs_words(step: str, processor: Processor) -> bool:
+    return STEPS[step] is Dot and processor.matrix_add is not None
+
+
 class _Emitter:
     """Shorthand for address arithmetic and vectors. Offsets count 32-bit words."""
 
@@ -47,6 +54,7 @@ class _Emitter:
         self.processor = PROCESSORS[processor]
         self.step = STEPS[step](builder, self.processor)
         self.vector = ir.VectorType(I32, self.processor.lanes)
+        self.pairs_words = _pairs_words(step, self.processor)
 
     def at(self, base: Any, *offsets: Any) -> Any:
         if base.type == I64:
@@ -64,6 +72,10 @@ class _Emitter:
     def splat(self, word: Any) -> Any:
         return splat(self.builder, word, self.vector.count)
 
+    def pick(self, first: Any, second: Any, lanes: list[int]) -> Any:
+        """Some of the lanes of two vectors, which are numbered in a row."""
+        return self.builder.shuffle_vector(first, second, ir.VectorType(I32, len(lanes))(lanes))
+
     def code_row(self, data: Any, stride: Any, rows: Any, position: Any, end: Any) -> Any:
         """The code row at a position in a list of rows; the last one, past its end."""
         last = self.builder.sub(end, I64(1))
@@ -80,11 +92,7 @@ class _Emitter:
         """An integer with one bit for each lane of some vectors of conditions."""
         while len(conditions) > 1:
             lanes = list(range(2 * conditions[0].type.count))
-            both = ir.VectorType(I32, len(lanes))(lanes)
-            conditions = [
-                self.builder.shuffle_vector(*conditions[first : first + 2], both)
-                for first in range(0, len(conditions), 2)
-            ]
+            conditions = [self.pick(*pair, lanes) for pair in zip(conditions[::2], conditions[1::2], strict=True)]
         return self.builder.bitcast(conditions[0], ir.IntType(conditions[0].type.count))
 
     @contextmanager
@@ -93,11 +101,33 @@ class _Emitter:
             yield index
 
 
+def _emit_word_pairs(emit: _Emitter, rows: list[Any], words: Any, panel: Any, columns: list[Any], totals: Any) -> None:
+    """Add the products of an even number of words to a strip's totals, by blocks of two rows and two columns."""
+    builder, matrix_add, two_words = emit.builder, emit.processor.matrix_add, ir.VectorType(I32, 2)
+    blocks = [[emit.variable(emit.vector(None)) for _ in rows[::2]] for _ in range(2 * len(columns))]
+    with emit.loop(I64(0), words, 2) as word:
+        values = [emit.load(two_words, row, word) for row in rows]
+        pairs = [emit.pick(values[row], values[row + 1], [0, 1, 2, 3]) for row in range(0, len(rows), 2)]
+        for number, sums in enumerate(blocks):
+            vector = emit.load(emit.vector, panel, builder.mul(word, I64(PANEL)), columns[0], columns[0], 4 * number)
+            for block, pair in zip(sums, pairs, strict=True):
+                emit.update(block, functools.partial(matrix_add, builder), pair, vector)  # type: ignore[arg-type]
+    for row, row_totals in enumerate(totals):
+        for total, left, right in zip(row_totals, blocks[::2], blocks[1::2], strict=True):
+            lanes = [lane + 2 * (row % 2) for lane in (0, 1, 4, 5)]
+            emit.update(
+                total, builder.add, emit.pick(builder.load(left[row // 2]), builder.load(right[row // 2]), lanes)
+            )
+
+
 def _emit_strip(emit: _Emitter, rows: list[Any], words: Any, panel: Any, columns: list[Any]) -> list[list[Any]]:
     """Finished keys, less their offsets, of some rows against as many of a panel's columns as fit in registers."""
     builder, step = emit.builder, emit.step
     totals = [[emit.variable(step.start(emit.splat(emit.load(I32, row, words)))) for _ in columns] for row in rows]
-    with emit.loop(I64(0), words) as word:
+    paired = builder.and_(words, I64(-2)) if emit.pairs_words else I64(0)
+    if emit.pairs_words:
+        _emit_word_pairs(emit, rows, paired, panel, columns, totals)
+    with emit.loop(paired, words) as word:
         vectors = [emit.load(emit.vector, panel, builder.mul(word, I64(PANEL)), column) for column in columns]
         for row, row_totals in zip(rows, totals, strict=True):
             value, term = emit.splat(emit.load(I32, row, word)), emit.splat(emit.load(I32, row, words))
@@ -202,16 +232,22 @@ def _body(typing: Any, body: Any, step: Any, processor: Any, arguments: Any) -> 
     return types.int64(body, step, processor, arguments), emit
 
 
-def _pack(codes: Any, column_list: int, count: int, panel_start: int) -> int:
-    data, panel = pointer(codes.data, np.int32), pointer(panel_start, np.int32)
-    columns = pointer(column_list, np.int32)
-    words, flip = codes.words, codes.flip
-    for column in range(count):
-        row = columns[column] * codes.stride
-        for word in range(words):
-            panel[word * PANEL + column] = data[row + word] ^ flip
-        panel[words * PANEL + column] = data[row + words + 1]
-    return 0
+def _pack_routine(pairs_words: bool) -> int:
+    def pack(codes: Any, column_list: int, count: int, panel_start: int) -> int:
+        data, panel = pointer(codes.data, np.int32), pointer(panel_start, np.int32)
+        columns = pointer(column_list, np.int32)
+        words, flip = codes.words, codes.flip
+        paired = words & -2 if pairs_words else 0
+        for column in range(count):
+            row = columns[column] * codes.stride
+            for word in range(paired):
+                panel[(word & -2) * PANEL + 2 * column + (word & 1)] = data[row + word] ^ flip
+            for word in range(paired, words):
+                panel[word * PANEL + column] = data[row + word] ^ flip
+            panel[words * PANEL + column] = data[row + words + 1]
+        return 0
+
+    return routine(pack, PACK_SIGNATURE)
 
 
 @functools.cache
@@ -232,7 +268,7 @@ def vector_routines(step: str, processor: Processor) -> dict[str, int]:
         return routine(keys, KEYS_SIGNATURE)
 
     return {
-        "pack": routine(_pack, PACK_SIGNATURE),
+        "pack": _pack_routine(_pairs_words(step, processor)),
         "tile": routine(tile, TILE_SIGNATURE),
         "keys": key_list("keys"),
         "pair_keys": key_list("pair_keys"),
