@@ -1,6 +1,7 @@
 """Time each metric's exact tree beside its peers.
 
     python benchmarks/metrics.py dense [--rows 20000] [--metrics cityblock minkowski:3] [--peers scipy fastcluster]
+    python benchmarks/metrics.py dense --metrics mahalanobis --peer-rows 2000
     python benchmarks/metrics.py jaccard FINGERPRINTS.npy     # one row of bits for each molecule
     python benchmarks/metrics.py allelic [--rows 50000]
     python benchmarks/metrics.py text DOCUMENTS.txt           # one document on each line
@@ -20,6 +21,8 @@ from harness import measure
 import spanlink
 
 DENSE = "euclidean sqeuclidean cosine correlation cityblock chebyshev minkowski:3 hamming jaccard precomputed"
+DENSE += " braycurtis canberra dice seuclidean mahalanobis jensenshannon bits"
+NOT_IN_FASTCLUSTER = ("jensenshannon", "bits")
 
 
 def timed(function, X, rehearsal=None):
@@ -35,11 +38,14 @@ def report(task, own, peers):
 
 def dense(arguments):
     for task in arguments.metrics:
-        dense_task(task, arguments.rows, arguments.peers)
+        dense_task(task, arguments.rows, arguments.peers, arguments.peer_rows or arguments.rows)
 
 
-def dense_task(task, rows, peer_names):
-    """Gaussian noise, in which nothing can be skipped; four even categories for hamming, and even bits for jaccard."""
+def dense_task(task, rows, peer_names, peer_rows):
+    """Gaussian noise, in which nothing can be skipped; four even categories for hamming, and even bits for sets.
+
+    The peers compute every pair. So their time on fewer rows, multiplied up, estimates their time on all of them.
+    """
     import fastcluster
     from scipy.cluster.hierarchy import linkage
     from scipy.spatial.distance import pdist
@@ -47,19 +53,25 @@ def dense_task(task, rows, peer_names):
     metric, _, power = task.partition(":")
     options, rng = {"p": float(power)} if power else {}, np.random.default_rng(0)
     X = rng.integers(4, size=(rows, 128)) if metric == "hamming" else rng.normal(size=(rows, 128))
-    X = X > 0 if metric == "jaccard" else X
+    X = X > 0 if metric in ("jaccard", "dice", "bits") else abs(X) if metric == "jensenshannon" else X
     peers = {
         "scipy": lambda X: linkage(pdist(X, metric, **options), "single"),
         "fastcluster": lambda X: fastcluster.linkage_vector(
             X, "single", metric.replace("shev", "chev"), options.get("p")
         ),
     }
+    few = X[:peer_rows]
+    if metric == "bits":
+        peers = {"scipy": lambda X: linkage(128 * pdist(X, "hamming"), "single")}
     if metric == "precomputed":
-        X, peers = pdist(X[:, :16]), {"scipy": linkage, "fastcluster": fastcluster.single}
+        X, few, peers = pdist(X[:, :16]), pdist(few[:, :16]), {"scipy": linkage, "fastcluster": fastcluster.single}
     own, tree = timed(lambda X: spanlink.fit(X, metric, **options), X, X)
-    times = {}
+    tree, times = tree if peer_rows == rows else spanlink.fit(few, metric, **options), {}
     for name in peer_names:
-        times[name], Z = timed(peers[name], X, X[:45])
+        if name == "fastcluster" and metric in NOT_IN_FASTCLUSTER:
+            continue
+        seconds, Z = timed(peers[name], few, few[:300])
+        times[name if peer_rows == rows else f"{name}, estimated,"] = seconds * (rows / peer_rows) ** 2
         np.testing.assert_allclose(tree.heights, Z[:, 2], rtol=1e-9)
     report(task, own, times)
 
@@ -122,6 +134,7 @@ def main():
     for run, peers in {dense: ["scipy", "fastcluster"], jaccard: ["jaccard", "bit_jaccard"]}.items():
         parsers[run].add_argument("--peers", nargs="*", default=peers, choices=peers)
     parsers[dense].add_argument("--metrics", nargs="+", default=DENSE.split())
+    parsers[dense].add_argument("--peer-rows", type=int, help="run the peers on only so many rows, to save time")
     parsers[text].add_argument("--queries", type=int, help="search for only so many rows' neighbours, to save time")
     arguments = parser.parse_args()
     arguments.run(arguments)

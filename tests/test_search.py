@@ -161,7 +161,7 @@ def one_hot(rng, rows):
         ("float64", "euclidean", lambda rng: SHAPES["satellites"](rng, 3000, 24)),
         ("float64", "chebyshev", lambda rng: one_hot(rng, 3000)),
         ("float32", "jensenshannon", lambda rng: rng.random((3000, 100))),
-        ("float64", "jensenshannon", lambda rng: SHAPES["offset"](rng, 3000, 24)),
+        ("float64", "jensenshannon", lambda rng: 1 + rng.random((3000, 24)) * rng.choice([1, 1e-8], (3000, 1))),
         ("float64", "canberra", lambda rng: SHAPES["offset"](rng, 3000, 24)),
         ("float64", "braycurtis", lambda rng: SHAPES["offset"](rng, 3000, 24)),
         ("float64", "cosine", lambda rng: sparse.csr_array(sparse.eye(3000))),

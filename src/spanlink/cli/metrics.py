@@ -29,7 +29,7 @@ ALLELE_OPTIONS = (
 METRIC_OPTIONS = (
     metric_option(f"{', '.join(METRICS)}. Euclidean by default."),
     click.option("--p", type=float, help="The power, for minkowski."),
-    click.option("--packed", is_flag=True, help="Each value holds several bits, for jaccard."),
+    click.option("--packed", is_flag=True, help="Each value holds several bits, for jaccard and dice."),
     *ALLELE_OPTIONS,
 )
 

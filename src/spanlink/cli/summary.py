@@ -93,10 +93,18 @@ def data_lines(facts: Facts) -> list[tuple[str, str]]:
     return lines + [("note", note) for note in facts.get("notes", [])]
 
 
+def _setting(value: Any) -> str:
+    if not isinstance(value, list):
+        return str(value)
+    if value and isinstance(value[0], list):
+        return f"of {len(value):,} x {len(value):,} values"
+    return listed([item if isinstance(item, str) else f"{item:.6g}" for item in value])
+
+
 def _metric_line(facts: Facts) -> tuple[str, str]:
     min_samples = facts.get("min_samples", 1)
     settings = facts["metric_options"] | ({"min_samples": min_samples} if min_samples > 1 else {})
-    words = [f"{name} {listed(value) if isinstance(value, list) else value}" for name, value in settings.items()]
+    words = [f"{name} {_setting(value)}" for name, value in settings.items()]
     return "metric", "; ".join([facts["metric"], *words])
 
 

@@ -103,7 +103,8 @@ class _Emitter:
 
 def _emit_word_pairs(emit: _Emitter, rows: list[Any], words: Any, panel: Any, columns: list[Any], totals: Any) -> None:
     """Add the products of an even number of words to a strip's totals, by blocks of two rows and two columns."""
-    builder, matrix_add, two_words = emit.builder, emit.processor.matrix_add, ir.VectorType(I32, 2)
+    builder, two_words = emit.builder, ir.VectorType(I32, 2)
+    matrix_add: Any = emit.processor.matrix_add
     blocks = [[emit.variable(emit.vector(None)) for _ in rows[::2]] for _ in range(2 * len(columns))]
     with emit.loop(I64(0), words, 2) as word:
         values = [emit.load(two_words, row, word) for row in rows]
@@ -111,7 +112,7 @@ def _emit_word_pairs(emit: _Emitter, rows: list[Any], words: Any, panel: Any, co
         for number, sums in enumerate(blocks):
             vector = emit.load(emit.vector, panel, builder.mul(word, I64(PANEL)), columns[0], columns[0], 4 * number)
             for block, pair in zip(sums, pairs, strict=True):
-                emit.update(block, functools.partial(matrix_add, builder), pair, vector)  # type: ignore[arg-type]
+                emit.update(block, functools.partial(matrix_add, builder), pair, vector)
     for row, row_totals in enumerate(totals):
         for total, left, right in zip(row_totals, blocks[::2], blocks[1::2], strict=True):
             lanes = [lane + 2 * (row % 2) for lane in (0, 1, 4, 5)]
