@@ -33,7 +33,7 @@ def badly_drafted(X, metric="euclidean", min_samples=1, seed=0, budget=math.inf,
             if budget:
                 cores.make_exact(*lined_up(run, codes), np.ones(len(ring), bool), guesses=seed % 2 == 1)
             cores.reweigh(run.forest.edges)
-        return _verified(run, verify(run, codes, Scope(0.0, ceiling, None, budget)) if budget else math.inf)
+        return _verified(run, verify(run, codes, Scope(budget=budget)) if budget else math.inf)
 
 
 def barely_wrong(X, edges, heights, metric="euclidean", cores=None, **options):

@@ -63,7 +63,7 @@ def verify_blocks(run: Run, space: RemoteSpace, scope: Scope, pairs_per_row: flo
     cores = run.forest.cores
     gaps = (order.gaps_among(places) for places in lists)
     blocks = [shared(_Block(own, between, cores[own])) for own, between in zip(points, gaps, strict=True)]
-    rows, settings = space.gather(points), shared((space.definition, scope))
+    rows, settings = space.gather(points), shared((space.definition, scope, run.ceiling))
     lasts, previous = np.array([places[-1] for places in lists]), order.previous()
     tasks, first_checked = [], len(lists) - checked
     for later in range(first_checked, len(lists)):
@@ -83,13 +83,13 @@ def verify_blocks(run: Run, space: RemoteSpace, scope: Scope, pairs_per_row: flo
 
 def _verify(rows: list[Array], blocks: list[_Block], gap: float, is_whole: bool, settings: Any) -> Edges:
     """The pairs across two blocks that are ``gap`` apart, or all pairs of one or two."""
-    definition, scope = settings
+    definition, scope, ceiling = settings
     points, gaps, cores = (np.concatenate(arrays) for arrays in zip(*blocks, strict=True))
     split = len(points) - len(blocks[-1].points)
     gaps[split], gaps[0] = gap, np.inf
     sides = None if is_whole else (np.arange(len(points)) >= split).astype(np.int8)
     with Workers(1) as workers:
-        run = Run(block_space(np.concatenate(rows), definition, workers), workers)
+        run = Run(block_space(np.concatenate(rows), definition, workers), workers, ceiling=ceiling)
         run.forest = forest = _StandIn(gaps, cores)
         verify(run, run.encode(pairs_per_row=0), scope._replace(sides=sides))
     run.space.check()

@@ -20,11 +20,11 @@ _VISITS_FOR_CORES = 8  # poor bounds on the core distances cost more than a poor
 
 
 def exact(run: Run) -> float:
-    return _draft_and_verify(run, Effort(), Scope(ceiling=run.ceiling))
+    return _draft_and_verify(run, Effort(), Scope())
 
 
 def approximate(run: Run, effort: float = 1.0) -> float:
-    return _draft_and_verify(run, Effort.of(real_number("effort", effort), run), Scope(ceiling=run.ceiling))
+    return _draft_and_verify(run, Effort.of(real_number("effort", effort), run), Scope())
 
 
 def mend(run: Run, tree: Edges, floor: float) -> None:
@@ -33,7 +33,7 @@ def mend(run: Run, tree: Edges, floor: float) -> None:
     run.offer(ends)
     # A draft costs little beside a scan, and spares it the many pairs under a poor tree's edges.
     bounds = lowest_heights(Edges(ends, tree.weights), len(run.space)) if run.min_samples > 1 else None
-    _draft_and_verify(run, Effort(), Scope(floor, run.ceiling), bounds)
+    _draft_and_verify(run, Effort(), Scope(floor), bounds)
 
 
 def _draft_and_verify(run: Run, effort: Effort, scope: Scope, bounds: Array | None = None) -> float:

@@ -32,4 +32,4 @@ def insert(run: Run, first_new: int) -> None:
         nearest.offer_all(np.arange(len(new)), others, run.workers)
         run.offer(np.column_stack([new.repeat(nearest.rows.shape[1]), nearest.rows.ravel()]))
     sides = np.repeat(np.array([0, ANY], np.int8), [len(old), len(new)])
-    verify(run, codes, Scope(ceiling=run.ceiling, sides=sides))
+    verify(run, codes, Scope(sides=sides))

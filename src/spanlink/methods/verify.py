@@ -22,6 +22,7 @@ import numpy as np
 from spanlink.methods.clumps import LEAST_CLUMP, find_clumps
 from spanlink.methods.run import Run
 from spanlink.runtime.compile import Array
+from spanlink.search.blocks import in_blocks
 from spanlink.search.groups import LARGE_SHARE, groups_to_skip
 from spanlink.search.ladder import Ladder, Outcome
 from spanlink.search.plan import ANY, Unit
@@ -34,10 +35,9 @@ _LARGE_GROUP = 1 / 16  # of a job's rows; the inner pairs of a larger group woul
 
 
 class Scope(NamedTuple):
-    """What is to be made exact."""
+    """What is to be made exact, up to the run's ceiling."""
 
     floor: float = 0.0
-    ceiling: float = math.inf
     sides: Array | None = None  # of each point; pairs within side 0, or within side 1, are left out
     budget: float = math.inf  # of work, as in costs.py. It is granted again if that looks enough to finish.
 
@@ -70,7 +70,7 @@ def scan_room(run: Run) -> int:
 
 def lined_up(run: Run, codes: Codes) -> tuple[Ladder, LeafOrder]:
     """Rearrange the codes into the forest's leaf order, so that scans read them in sequence."""
-    (order,) = run.orders([codes.points])
+    order = in_blocks(codes, run.orders([codes.points])[0], run.ceiling, run.workers)
     codes.rearrange(order.leaves, run.workers)
     return Ladder(run.space, codes), LeafOrder(np.arange(len(codes), dtype=np.int32), order.gaps)
 
@@ -86,7 +86,7 @@ def verify(run: Run, codes: Codes, scope: Scope, advice: str = "") -> float:
 class _Verifier:
     def __init__(self, run: Run, scope: Scope) -> None:
         self._run, self._scope, self._budget = run, scope, scope.budget
-        self._question = Question(scope.ceiling, run.forest.cores if run.forest.has_cores else None, scope.sides)
+        self._question = Question(run.ceiling, run.forest.cores if run.forest.has_cores else None, scope.sides)
 
     def verify(self, job: _Job, advice: str) -> float:
         jobs, self._pairs = [job], math.comb(len(job.order.leaves), 2)

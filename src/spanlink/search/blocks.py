@@ -2,13 +2,44 @@
 
 import numpy as np
 
-from spanlink.runtime.buckets import Buckets
+from spanlink.runtime.buckets import Buckets, ranges
 from spanlink.runtime.compile import Array, kernel, vectorised
 from spanlink.runtime.workers import Workers
+from spanlink.search.groups import LEAST_GROUPED, groups_to_skip
 from spanlink.space.codes.coder import Codes
 from spanlink.space.codes.tiles import PANEL
+from spanlink.tree.dendrogram import LeafOrder
 
 _SAMPLE, _ITERATIONS = 64, 3  # rows and rounds of the power method, which only has to find a direction that is wide
+MOST_BLOCKS = 4096  # about; skipping keeps a table of all pairs of blocks
+_LEAST_BLOCK, _BLOCK = 4 * PANEL, 16 * PANEL  # the largest size of a block in a small search, and in a large one
+
+
+def block_size(count: int) -> int:
+    """The most rows in a block, among so many."""
+    return max(min(max(count // PANEL, _LEAST_BLOCK), _BLOCK), 2 * count // MOST_BLOCKS)
+
+
+def in_blocks(codes: Codes, order: LeafOrder, ceiling: float, workers: Workers) -> LeafOrder:
+    """Another leaf order that is as right up to a ceiling, in which the small clusters stand block by block.
+
+    Clusters that are apart at the ceiling may stand in any order. Groups stay whole, and each block becomes one.
+    """
+    count, is_first = len(order.gaps), order.gaps > ceiling
+    if not codes.coder.linear or np.count_nonzero(is_first) < LEAST_GROUPED:
+        return order
+    groups = groups_to_skip(order, [])
+    is_first[ranges(groups[:, 0] + 1, groups[:, 1] - groups[:, 0] - 1)] = False
+    firsts = np.flatnonzero(is_first)
+    sizes = np.diff(firsts, append=count)
+    small = np.flatnonzero(sizes < PANEL).astype(np.int32)
+    largest = max(block_size(count) * len(small) // max(sizes[small].sum(), 1), 2 * PANEL)
+    blocks = cut_into_blocks(codes, order.leaves[firsts], Buckets(small, np.array([0, len(small)])), largest, workers)
+    gaps = np.where(is_first, np.inf, order.gaps)
+    gaps[firsts[np.delete(blocks.items, blocks.starts[:-1])]] = np.nextafter(ceiling, np.inf)
+    pieces = np.concatenate([np.flatnonzero(sizes >= PANEL), blocks.items])
+    moved = ranges(firsts[pieces], sizes[pieces])
+    return LeafOrder(order.leaves[moved], gaps[moved])
 
 
 def cut_into_blocks(codes: Codes, members: Array, sets: Buckets, largest: int, workers: Workers) -> Buckets:

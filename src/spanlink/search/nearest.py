@@ -64,10 +64,12 @@ class NearestSearch:
         members, is_wanted, starts = self._members, bounds >= 0, bounds.copy()
         if guesses:
             starts[is_wanted] = self._guesses(members[is_wanted], bounds[is_wanted])
-        pairs = Pairs(
-            len(members) * is_wanted, sides, lambda columns, _: np.nextafter(starts[columns].max(), np.inf), False
-        )
-        plan = Plan(self._ladder.wide, members, groups, pairs, self._workers)
+
+        def thresholds(columns: Array, firsts: Array) -> Array:
+            return np.nextafter(starts[columns].max(), np.inf)
+
+        pairs = Pairs(len(members) * is_wanted, sides, thresholds)
+        plan = Plan(self._ladder.wide, members, groups, pairs, 0, self._workers)
         self._shorten(members[is_wanted], starts[is_wanted], plan.compared)
         self._search(members, starts, bounds, plan, consume)
 

@@ -13,7 +13,7 @@ import numpy as np
 from spanlink.runtime.buckets import buckets, ranges
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers, spans
-from spanlink.search.blocks import cut_into_blocks
+from spanlink.search.blocks import MOST_BLOCKS, block_size, cut_into_blocks
 from spanlink.search.groups import LEAST_GROUPED
 from spanlink.search.ladder import Rectangles
 from spanlink.search.skipping import Skipper
@@ -25,8 +25,6 @@ _MOST_COLUMNS = 2048  # of a unit: enough to repay fetching each row
 _UNITS = 128  # so many keep 64 threads busy
 _LEAST_PAIRS = 2**21  # of a unit: enough to repay setting it up
 _UNIT_COST = 2**23  # see costs.py: the Python around a scan, which threads cannot share
-_LEAST_BLOCK, _BLOCK = 4 * PANEL, 16 * PANEL  # the largest size of a block in a small search, and in a large one
-_MOST_BLOCKS = 4096  # about; skipping keeps a table of all pairs of blocks
 _BANDS = 8  # a band's own pairs are skipped less well, and a search that stops in a band has to repeat it
 _PAIRS_PER_MARGIN = 16  # below this, skipping cannot repay finding the margins
 _TRIALS, _WORTH_SKIPPING = 12, 0.7  # units that are tried; the share of their pairs that may be left
@@ -45,7 +43,6 @@ class Pairs(NamedTuple):
     sides: Array | None  # two rows of the same side, 0 or 1, do not meet
     # From some columns, and the first position of each of some blocks, to a bound on each block's thresholds.
     thresholds: Callable[[Array, Array], Array]
-    repeats: bool  # whether a column may be listed more than once
 
 
 def unit_width(columns: int, rows: int) -> int:
@@ -56,10 +53,14 @@ def unit_width(columns: int, rows: int) -> int:
 class Plan:
     """``members`` gives the code row at each position. The units come from the end of the order first.
 
-    ``compared`` is an estimate of the pairs that are not skipped.
+    ``compared`` is an estimate of the pairs that are not skipped. Fronts are chosen by ``pair_cost``, that of the tile
+    in use. They repeat columns, and a search that cannot have that passes 0.
     """
 
-    def __init__(self, codes: Codes, members: Array, groups: Array, pairs: Pairs, workers: Workers) -> None:
+    def __init__(
+        self, codes: Codes, members: Array, groups: Array, pairs: Pairs, pair_cost: float, workers: Workers
+    ) -> None:
+        self.pair_cost = pair_cost
         self._pairs, count = pairs._replace(ends=pairs.ends.astype(np.int32)), len(members)
         self._sides = np.full(count, ANY, np.int8) if pairs.sides is None else pairs.sides
         kinds = 2 * (self._sides - ANY) + (pairs.ends > 0)
@@ -68,7 +69,7 @@ class Plan:
         }
         self.units = sorted(self._runs(kinds), key=lambda unit: -unit.columns[-1])
         self.compared: float = sum(unit.pairs for unit in self.units)
-        largest = max(min(max(count // 64, _LEAST_BLOCK), _BLOCK), 2 * count // _MOST_BLOCKS)
+        largest = block_size(count)
         # A smaller group saves less than a unit of its own costs.
         least = max(_UNIT_COST / (count * codes.coder.pair_cost), PANEL / 2)
         if codes.coder.linear and count >= LEAST_GROUPED and self.compared > _PAIRS_PER_MARGIN * count**2 // largest:
@@ -81,7 +82,7 @@ class Plan:
             return Rectangles(unit.columns, self._rows[side][: np.searchsorted(self._rows[side], end)][::-1].copy())
         is_met = self._meets(side, self._first_sides) & (self._firsts < end)
         thresholds = np.where(is_met, self._pairs.thresholds(unit.columns, self._firsts), 0)
-        near = self._skipper.near(unit.block, thresholds, self._pairs.repeats)
+        near = self._skipper.near(unit.block, thresholds, self.pair_cost)
         return near._replace(columns=np.concatenate([near.columns, unit.columns]))
 
     def left(self, pairs: Rectangles) -> int:
@@ -136,5 +137,5 @@ def _sets(groups: Array, kinds: Array, largest: int, least: float) -> Array:
     labels[ranges(groups[:, 0], sizes)] = np.repeat(len(bounds) + 1 + np.arange(len(groups)), sizes)
     labels, bands = (own * (kinds.max() + 1).item() + kinds for own in (labels, bands))
     sizes = np.bincount(labels)
-    least = max(min(least, largest), np.sort(sizes)[-_MOST_BLOCKS // 2 :][0] + 1)
+    least = max(min(least, largest), np.sort(sizes)[-MOST_BLOCKS // 2 :][0] + 1)
     return np.where(sizes[labels] >= least, labels, bands)

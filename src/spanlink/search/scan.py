@@ -153,12 +153,15 @@ def _set_threshold(job: Scan, column: int, threshold: float) -> None:
 
 
 @jitable
-def _raise_thresholds(job: Scan, first: int, row: int) -> None:
-    """Set the thresholds of the panel that starts at a column, for a row's position."""
+def _raise_thresholds(job: Scan, first: int, row: int, later_row: int) -> None:
+    """Set the thresholds of the panel that starts at a column, for a row's position.
+
+    Columns whose first row comes soon begin at once, as each change of a threshold cuts a call of the tile short.
+    """
     tree, reaches = job.tree, job.state.reaches
     for column in range(first, first + PANEL):
         reach = reaches[column]
-        if reach > row:
+        if reach > row or (reach > later_row and reach == tree.starts[column]):
             while tree.previous[reach] > row:
                 reach = tree.previous[reach]
             _set_threshold(job, column, tree.gaps[reach])
@@ -188,7 +191,7 @@ def _filter(job: Scan, panel: int, packed: int, cursor: int, end: int, step: int
             state.credits[panel] += _TRIAL_SHARE * (end - cursor) * costs.saving
             break
         if highest_of_64(reaches) > rows[cursor]:
-            _raise_thresholds(job, first, as_int64(rows[cursor]))
+            _raise_thresholds(job, first, as_int64(rows[cursor]), as_int64(rows[min(cursor + MOST_ROWS, end) - 1]))
         count = _first_before(rows, cursor, end, highest_of_64(reaches)) - cursor
         if highest_of_64(limits) == -NO_LIMIT:
             cursor += count
@@ -210,7 +213,8 @@ def _filter(job: Scan, panel: int, packed: int, cursor: int, end: int, step: int
                     waiting.columns[place], waiting.rows[place] = column, cursor + row
                     waiting.thresholds[place] = state.thresholds[column]
                     waiting.wide_limits[place] = state.wide_limits[column]
-                    slot, credit = slot + 1, credit - each
+                    is_met = (job.findings.k > 0) | (rows[cursor + row] < job.tree.starts[column])
+                    slot, credit = slot + is_met, credit - is_met * each
                 if credit + (row + 1) * costs.saving < 0:
                     done = row + 1
         state.credits[panel] = credit + done * costs.saving - (count - done) * PANEL * costs.pair

@@ -28,7 +28,7 @@ from spanlink.space.codes.coder import Codes, keys, limit, pack, starting_at, ti
 from spanlink.space.codes.tiles import NO_LIMIT, PANEL, TILE_ROWS
 
 _ROWS = 4 * TILE_ROWS  # of one call of a tile
-_WORTH_A_FRONT = 32  # rows; choosing a front costs as much as comparing about so many with every column
+_MARGIN_COST, _FRONT_COST = 40, 2**14  # see costs.py: of finding and ranking a margin, and of setting up a panel
 _KEYS = _ROWS * PANEL
 
 
@@ -66,10 +66,11 @@ class Skipper:
         _pack_all(centres.record, numbers, panels)
         share(workers, lambda units: _find_margins(units, codes.record, centres.record, panels, self._blocks), count)
 
-    def near(self, block: int, thresholds: Array, has_fronts: bool) -> Rectangles:
+    def near(self, block: int, thresholds: Array, pair_cost: float) -> Rectangles:
         """The items that may be closer to some item of a block than their own block's threshold.
 
-        The columns are only those of the fronts. Each list of rows is in descending order.
+        The columns are only those of the fronts. Each list of rows is in descending order. Fronts are chosen by
+        the cost of a pair in a tile, so there are none for 0.
         """
         items, count = len(self._blocks.items) + 1, len(thresholds)
         lists = (
@@ -77,7 +78,10 @@ class Skipper:
         )
         near = _Near(*lists, margins=np.empty((2, self._largest + PACKET)))  # type: ignore[misc]
         pairing = self._codes.record, self._centres.record, self._blocks, block, thresholds
-        row_count, front_count = _list_near(*pairing, has_fronts, near)
+        columns = int(self._blocks.starts[block + 1] - self._blocks.starts[block])
+        saving = pair_cost * (columns - 2 * PANEL)  # for each row that the front alone meets
+        worth = (_MARGIN_COST * columns + _FRONT_COST) / saving if saving > 0 else math.inf
+        row_count, front_count = _list_near(*pairing, worth, near)
         fronts, rows = near.fronts[: front_count + 1], near.rows[:row_count]
         rows.sort()
         rows = np.concatenate([near.front_rows[: fronts[-1]], rows[::-1]])
@@ -120,12 +124,11 @@ def _find_margins(units: Units, codes: Any, centres: Any, panels: Array, blocks:
 
 @kernel
 def _list_near(
-    codes: Any, centres: Any, blocks: _Blocks, own: int, thresholds: Array, has_fronts: bool, near: _Near
+    codes: Any, centres: Any, blocks: _Blocks, own: int, thresholds: Array, worth: float, near: _Near
 ) -> tuple[int, int]:
-    """Returns how many rows all columns meet, and how many fronts there are."""
+    """Returns how many rows all columns meet, and how many fronts there are. A front needs ``worth`` rows to repay it."""
     keys(centres, centres, own, blocks.numbers, len(thresholds), near.apart)
     count = fronts = near.fronts[0] = 0
-    columns = blocks.starts[own + 1] - blocks.starts[own]
     for block in range(len(thresholds)):
         if thresholds[block] <= 0:
             continue
@@ -137,7 +140,7 @@ def _list_near(
             continue
         start, size = blocks.starts[block], blocks.starts[block + 1] - blocks.starts[block]
         # The margin of a row at its block's centre is ``apart``. If such rows are needed, tests cannot pay.
-        may_have_front = has_fronts and columns > 2 * PANEL and enough < 2 * near.apart[block]
+        may_have_front = size > worth and enough < 2 * near.apart[block]
         if not may_have_front and near.apart[block] <= for_all:
             for offset in range(size):
                 near.rows[count + offset] = blocks.items[start + offset]
@@ -147,7 +150,7 @@ def _list_near(
         reached, margins = 0, near.keys[:size]
         for margin in margins:
             reached += margin <= for_front
-        if may_have_front and reached > _WORTH_A_FRONT:
+        if may_have_front and reached > worth:
             for_all = enough - _choose_front(codes, centres, blocks, own, block, near, fronts)
         front_end = near.fronts[fronts]
         for offset in range(size - 1, -1, -1):

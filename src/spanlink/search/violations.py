@@ -40,7 +40,8 @@ class Violations:
         highest = np.append(0, np.maximum.accumulate(self._order.gaps[1:]))
         self._starts = np.where(highest > (self._cores if len(self._cores) else 0), starts, 0).astype(np.int32)
         sides = None if question.sides is None else question.sides[points]
-        self.plan = Plan(ladder.wide, order.leaves, groups, Pairs(self._starts, sides, self._thresholds, True), workers)
+        pairs = Pairs(self._starts, sides, self._thresholds)
+        self.plan = Plan(ladder.wide, order.leaves, groups, pairs, ladder.lowest.pair_cost, workers)
 
     def shorten(self, rng: np.random.Generator, most_pairs: float) -> Ladder:
         """Go on with the short codes that suit the thresholds of the first so many pairs, and return their ladder."""
@@ -55,6 +56,7 @@ class Violations:
             return self._ladder.wide.points[self._order.leaves[columns]], thresholds
 
         self._ladder = self._ladder.shortened(self._ladder, sample, pairs, self._workers)
+        self.plan.pair_cost = self._ladder.lowest.pair_cost
         return self._ladder
 
     def scan(self, unit: Unit, room: int, stop: Array) -> tuple[Edges, Outcome]:

@@ -15,6 +15,7 @@ from spanlink.space.codes.steps import Dot
 
 QUERIES = 256  # sampled rows that are compared with the rest of the sample
 _TRIAL_COST, _DIRECTION_COST = 2**25, 4  # of trying a few sizes on the sample; for each term of the decomposition
+_WORTH_SHORTENING = 0.85  # the sample misses the nearest pairs, so it flatters short codes
 _KEPT_SHARE = 0.9  # of a near pair's squared distance that wide codes keep, so that they rank and sift well
 # Rounding to bytes that span 4 standard deviations moves two rows by this share of the typical radius, divided by the
 # largest byte. The limits allow for the worst row, and the scale for the longest, which adds about half.
@@ -83,7 +84,7 @@ def short_size(
 
     unavoidable, sides = passing(queries, sample), [part @ directions.astype(np.float32) for part in (queries, sample)]
     whole = -(-width // 4)
-    costs = {0: wide, 4 * whole + 4: tile_cost(whole) + coding_cost(width, 0) / pairs_per_row}
+    costs = {0: _WORTH_SHORTENING * wide, 4 * whole + 4: tile_cost(whole) + coding_cost(width, 0) / pairs_per_row}
     for size in _sizes(min(directions.shape[1] + 1, width)):
         if tile_cost(size // 4) >= min(costs.values()):
             break
