@@ -24,7 +24,8 @@ class Effort(NamedTuple):
     @classmethod
     def of(cls, effort: float, run: Run) -> "Effort":
         pairs_per_row = effort * _PAIRS_PER_ROW
-        if _WORTH_FINISHING * 2 * pairs_per_row >= len(run.space) / 2:
+        # Exact core distances take a further search.
+        if _WORTH_FINISHING * 2 * pairs_per_row >= len(run.space) / (2 if run.min_samples == 1 else 1):
             return cls()
         # Longer neighbour lists, which core distances need, make up for one another's misses.
         visits = _VISITS * effort * (1 if run.min_samples == 1 else 0.8)

@@ -80,7 +80,7 @@ def set_cutoffs(codes: Any, limit_list: int, threshold_list: int, error_list: in
     for column in range(PANEL):
         key = as_int64(pointer(limit_list, np.int32)[column])
         if key <= 0:
-            cutoffs[column] = -1.0
+            cutoffs[column] = -math.inf
         elif threshold_list:
             error = pointer(error_list, np.float64)[column] if error_list else 0.0
             cutoffs[column] = cutoff = _cutoff(codes, pointer(threshold_list, np.float64)[column], error)
@@ -95,7 +95,7 @@ def judge(values: Any, cutoffs: Any, row: int, mask_list: int, key_list: int) ->
     """Write a tile's outputs for one row. A value that is not a number passes."""
     mask = 0
     for column in range(PANEL):
-        mask |= as_int64((cutoffs[column] >= 0) & (not values[column] > cutoffs[column])) << column
+        mask |= as_int64((cutoffs[column] > -math.inf) & (not values[column] > cutoffs[column])) << column
     pointer(mask_list, np.int64)[row] = mask
     if key_list:
         keys = pointer(key_list + 4 * PANEL * row, np.int32)
@@ -121,7 +121,7 @@ def _tile(codes: Any, rows: int, count: int, start: int, limits: int, thresholds
     panel, values, cutoffs = pointer(start, np.int64), stack(PANEL, np.float64), stack(PANEL, np.float64)
     set_cutoffs(codes, limits, thresholds, as_int64(0), cutoffs)
     for column in range(PANEL if thresholds else 0):
-        cutoffs[column] = np.nextafter(cutoffs[column], -1.0)  # the values are exact, so no tie needs to pass
+        cutoffs[column] = np.nextafter(cutoffs[column], -math.inf)  # the values are exact, so no tie needs to pass
     for position in range(count):
         row = code_row(codes, rows, position)
         for column in range(PANEL):
