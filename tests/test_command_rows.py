@@ -36,7 +36,7 @@ def test_deduplicate_writes_survivors():
         *["a,1,a,0.0", "b,0,a,1.0", "c,1,c,0.0", "d,1,d,0.0"],
     ]
     command = "deduplicate posts.csv -d 1 --priority votes --keep text"
-    assert lines(f"{command} --only kept")[1:] == ["b,1,b,0.0,10,second", "d,1,d,0.0,1,fourth"]
+    assert lines(f"{command} --only kept") == ["id,votes,text", "b,10,second", "d,1,fourth"]
     assert lines(f"{command} --lowest-first --only dropped") == [
         "id,kept,survivor,distance,votes,text,survivor_votes,survivor_text",
         "b,0,c,1.0,10,second,3,third",
@@ -71,7 +71,18 @@ def test_deduplicate_equals_the_library():
 )
 def test_kinds_of_priority(low, high):
     table = f"id,rank,x,y\na,{low},0,0\nb,{high},0,1\n"
-    assert lines("deduplicate - -d 1 --priority rank --only kept", table)[1:] == [f"b,1,b,0.0,{high}"]
+    assert lines("deduplicate - -d 1 --priority rank --only kept", table)[1:] == [f"b,{high}"]
+
+
+def test_a_priority_takes_the_files_decimal_mark():
+    table = "id;rank;x;y\na;9,75;0,5;0\nb;10,5;0,25;0\n"
+    assert lines("deduplicate - -d 1 --priority rank --only kept", table)[1:] == ['b,"10,5"']
+
+
+def test_distances_in_a_file():
+    np.save("condensed.npy", [1.0, 5, 4])
+    assert lines("deduplicate condensed.npy -m precomputed -d 1 --only kept") == ["row", "0", "2"]
+    assert lines("nearest condensed.npy -m precomputed")[1:] == ["0,1,1.0", "1,0,1.0", "2,1,4.0"]
 
 
 @pytest.mark.parametrize("cell", ["", "nan", "31/01/2024"])
@@ -89,7 +100,8 @@ def _written(text, name="other.csv"):
 def test_rows_that_are_set_aside_are_not_dropped():
     _written("id,note,a,b,c\ns1,one,0,0,0\ns2,two,1,2,3\ns3,three,1,2,4\n")
     common = "other.csv -m allelic --set-aside --keep note"
-    assert lines(f"deduplicate {common} -d 1 --only kept")[1:] == ["s1,-1,,nan,one", "s2,1,s2,0.0,two"]
+    assert lines(f"deduplicate {common} -d 1 --only kept")[1:] == ["s1,one", "s2,two"]
+    assert lines(f"deduplicate {common} -d 1")[1] == "s1,-1,,nan,one"
     assert lines(f"deduplicate {common} -d 1 --only dropped")[1:] == ["s3,0,s2,1.0,three,two"]
     assert lines(f"nearest {common}")[1:] == ["s2,s3,1.0,two,three", "s3,s2,1.0,three,two"]
 

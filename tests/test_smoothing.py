@@ -67,6 +67,12 @@ def test_a_few_rows_give_finite_results(X):
     assert np.isfinite(NeighborSmoothing().fit_transform(X)).all()
 
 
+def test_a_few_topics_of_a_few_rows_stay_apart():
+    X = np.eye(3).repeat(5, axis=0) + 0.05 * np.random.default_rng(2).normal(size=(15, 3))
+    labels = make_pipeline(NeighborSmoothing(), Genie(3, metric="cosine")).fit_predict(X)
+    np.testing.assert_array_equal(labels, np.arange(15) // 5)
+
+
 def test_bad_rows_are_named():
     X = np.random.default_rng(1).normal(size=(50, 5))
     X[9] = 0

@@ -23,7 +23,7 @@ Examples:
   spanlink deduplicate posts.parquet -m cosine -s 0.95 --priority votes --keep text --only kept -o clean.parquet
   spanlink deduplicate hashes.csv -m bits -d 4 --only dropped
 """
-_COLUMNS = ("id", "row", "kept", "survivor", "distance", "similarity")
+_FINDINGS = ("kept", "survivor", "distance", "similarity")
 
 
 @click.command(cls=Command, epilog=_EXAMPLES, short_help="Say which rows to keep, and which are near duplicates.")
@@ -66,10 +66,12 @@ def deduplicate(
 
     source = Input(paths, replace(request, keep=[*filter(None, [priority]), *request.keep]), ids_path)
     metric = chosen_metric(metric, source.data)
-    results.check(source, [*_COLUMNS, *(f"survivor_{name.lower()}" for name in source.kept if only == "dropped")])
+    results.check(
+        source, ["id", "row", *_FINDINGS, *(f"survivor_{name.lower()}" for name in source.kept if only == "dropped")]
+    )
     with source.placing_rows():
         if priority is not None:
-            ranks = np.unique(read_priorities(source, priority, request.decimal or "."), return_inverse=True)[1]
+            ranks = np.unique(read_priorities(source, priority), return_inverse=True)[1]
             values["priority"] = -ranks if lowest_first else ranks
         found = duplicates.deduplicate(source.data, metric, **values, **options)
 
@@ -86,7 +88,8 @@ def deduplicate(
         table |= source.kept_of(survivors[rows], "survivor_")
     else:
         table = source.whole(table)
-        table = {name: column[table["kept"] != 0] for name, column in table.items()} if only else table
+    if only == "kept":
+        table = {name: column[table["kept"] != 0] for name, column in table.items() if name not in _FINDINGS}
     counts = {"kept": kept, "dropped": count - kept, "largest": int(np.bincount(survivors).max())}
     facts = data_facts(source) | {"n_rows": count, "metric": metric, "metric_options": options} | counts
     lines = [

@@ -18,7 +18,7 @@ from spanlink.space.validation import RowError
 _KINDS = "all numbers, all dates such as 2024-01-31, or all true and false"
 
 
-def read_priorities(source: Input, wanted: str, decimal: str) -> Array:
+def read_priorities(source: Input, wanted: str) -> Array:
     """It must have been read as the first of the kept columns."""
     name, rows = next(iter(source.data.kept)), np.arange(source.data.rows.shape[0])
     if name != wanted and {*",*?"} & {*wanted}:
@@ -27,9 +27,11 @@ def read_priorities(source: Input, wanted: str, decimal: str) -> Array:
     if cells.dtype.kind != "T" and not np.isnan(cells).any():
         return cells
     texts = [str(cell).strip() for cell in cells.tolist()]
-    values = max((_leading(texts, parse) for parse in (partial(_number, decimal), _moment, _truth)), key=len)
+    parsers = partial(_number, source.data.decimal), _moment, _truth
+    values = max((_leading(texts, parse) for parse in parsers), key=len)
     if (row := len(values)) < len(texts):
-        raise RowError(f"--priority needs {_KINDS}, but {{rows}} has {texts[row][:60]!r} in column {name!r}", [row])
+        problem = f"--priority needs {_KINDS}, but {{rows}} has {texts[row][:60]!r} in column {name!r}"
+        raise RowError(problem, [row], source.data.ids)
     return np.array(values)
 
 

@@ -18,6 +18,7 @@ from spanlink.space.space import Space
 from spanlink.space.validation import as_rows, naming_rows
 from spanlink.tables.frames import as_data
 
+_ROWS_PER_NEIGHBOUR = 10  # among fewer, the means would draw all rows to one place
 _SAME = 1e-4  # unit rows this close differ only by the rounding of their float32 projections
 
 
@@ -31,7 +32,8 @@ class NeighborSmoothing(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     Parameters
     ----------
     n_neighbors : int
-        The nearest rows that each row is linked to. A topic with fewer rows is drawn into the topics around it.
+        The nearest rows that each row is linked to, but at most a tenth of all. A topic with fewer rows is drawn into
+        the topics around it.
     n_components : int
         The principal directions that are kept, at most.
     n_iter : int
@@ -75,7 +77,8 @@ class NeighborSmoothing(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             with np.errstate(divide="ignore", invalid="ignore"):  # rows of one direction have no variance to explain
                 self._pca = PCA(count, random_state=self.random_state).set_output(transform="default").fit(rows)
             self._reduced = smoothed = self._reduce(rows)
-        if k := min(k, len(smoothed) - 1):
+        self._k = k = min(k, len(smoothed) // _ROWS_PER_NEIGHBOUR)
+        if k:
             links = _links(nearest(smoothed, k=k, n_jobs=self.n_jobs)[1], smoothed)
             links = links.maximum(links.T) + sparse.eye_array(len(smoothed), dtype=smoothed.dtype)
             for _ in range(rounds):
@@ -93,8 +96,7 @@ class NeighborSmoothing(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         with Workers(self.n_jobs) as workers:
             rows, space = self._distinct_rows(X, workers, reset=False)
             reduced = self._reduce(rows)
-        k = min(self.n_neighbors, len(self._reduced))
-        distances, neighbours = nearest(self._reduced, reduced, k, n_jobs=self.n_jobs)
+        distances, neighbours = nearest(self._reduced, reduced, max(self._k, 1), n_jobs=self.n_jobs)
         means = normalize(_links(neighbours, self._smoothed) @ self._smoothed)
         return _for_each_row(np.where(distances[:, :1] < _SAME, self._smoothed[neighbours[:, 0]], means), rows, space)
 

@@ -96,6 +96,7 @@ def _gather(sources: list[Source], columns: list[Column], roles: Roles, request:
     elif not request.no_id and all(source.ids for source in sources):
         data.ids, data.id_column = [str(name) for source in sources for name in source.ids or ()], "(the index)"
     data.kept = {names[at]: [arrays[at] for arrays in others] for at in roles.kept}
+    data.decimal = sources[0].decimal
     data.left_out = [names[at] for at in sorted({*range(len(names))} - {*wanted}) if not columns[at].is_padding]
     data.notes = list(dict.fromkeys(note for source in sources for note in source.notes))
     if vocabulary.by_label:

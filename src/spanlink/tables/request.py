@@ -70,6 +70,7 @@ class Data:
     id_column: str | None = None
     columns: list[str] | None = None
     kept: dict[str, list[Any]] = field(default_factory=dict)  # each as its Arrow arrays, end to end
+    decimal: str = "."  # the mark in the numbers of those that are text
     left_out: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     metric: str | None = None  # that the file itself asks for
