@@ -5,10 +5,10 @@ python duplicates.py --rows 200000                generated shapes that are hard
 """
 
 import argparse
-import time
+from functools import partial
 
 import numpy as np
-from harness import header, measure, megabytes, row
+from harness import cpu_seconds, header, measure, megabytes, row
 
 import spanlink
 
@@ -34,11 +34,6 @@ def shapes(rng, rows):
     yield "a square, mostly in one component", rng.random((rows, 2)), 1.5 / rows**0.5
 
 
-def cpu_seconds(call):
-    started = time.process_time()
-    return measure(call), time.process_time() - started
-
-
 def compare(name, X, metric, repeats, **threshold):
     ((kind, value),) = threshold.items()
     ceiling = {"max_distance" if kind == "distance" else "min_similarity": value}
@@ -48,7 +43,7 @@ def compare(name, X, metric, repeats, **threshold):
     )
     for call in calls:
         call(X[:10_000])  # compiles
-    runs = [[cpu_seconds(lambda call=call: call(X)) for call in calls] for _ in range(repeats)]
+    runs = [[cpu_seconds(measure, partial(call, X)) for call in calls] for _ in range(repeats)]
     ((tree, _, _), _), ((table, _, peak), _) = runs[0]
     forest, own = (min(seconds for _, seconds in column) for column in zip(*runs, strict=True))
     largest = np.bincount(tree.cut(**threshold)).max()

@@ -32,6 +32,12 @@ def measure(function, repeats=1):
     return result, min(times), peak
 
 
+def cpu_seconds(function, *arguments):
+    """The result, and the processor time, which other work on the machine disturbs less than the clock's."""
+    started = time.process_time()
+    return function(*arguments), time.process_time() - started
+
+
 def in_turn(calls, repeats):
     """Each named call's fastest measurement. They alternate, so that a slow spell of the machine touches all."""
     rounds = [{name: measure(call) for name, call in calls.items()} for _ in range(repeats)]

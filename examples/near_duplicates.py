@@ -1,8 +1,9 @@
-"""Near-duplicate removal: keep one row of each group that is linked at some cosine similarity.
+"""Near duplicates and leaks: list the training rows to keep, under a cosine similarity.
 
-    python examples/near_duplicates.py EMBEDDINGS.npy --similarity 0.95 > rows_to_keep.txt
+    python examples/near_duplicates.py TRAIN.npy --similarity 0.95 --test TEST.npy > rows_to_keep.txt
 
-With no file, the script makes up 1,000 rows and adds 200 near copies.
+The report, on stderr, shows the loosest duplicates. If those are not duplicates to you, raise the similarity.
+With no file, the script makes up 1,000 rows, adds 200 near copies, and leaks 10 rows into a test set.
 """
 
 import argparse
@@ -14,22 +15,35 @@ import numpy as np
 import spanlink
 
 
-def made_up() -> np.ndarray:
+def made_up() -> tuple[np.ndarray, np.ndarray]:
     rng = np.random.default_rng(0)
-    originals = rng.normal(size=(1000, 64))
-    return np.vstack([originals, originals[rng.integers(1000, size=200)] + 0.05 * rng.normal(size=(200, 64))])
+    originals, noise = rng.normal(size=(1090, 64)), 0.05 * rng.normal(size=(300, 64))
+    copies = originals[rng.integers(1000, size=200)] + noise[:200]
+    return np.vstack([originals[:1000], copies]), originals[990:] + noise[200:]
 
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-parser.add_argument("embeddings", nargs="?", type=Path)
+parser.add_argument("train", nargs="?", type=Path)
+parser.add_argument("--test", type=Path, help="also drop the training rows that are this similar to a test row")
 parser.add_argument("--similarity", type=float, default=0.95)
 arguments = parser.parse_args()
-X = made_up() if arguments.embeddings is None else np.load(arguments.embeddings, mmap_mode="r")
+if arguments.train is None:
+    train, test = made_up()
+else:
+    train, test = np.load(arguments.train, mmap_mode="r"), arguments.test and np.load(arguments.test, mmap_mode="r")
 
-# Only the bottom of the tree is needed. The margin keeps a pair that is on the boundary but for rounding.
-tree = spanlink.fit(X, "cosine", min_similarity=arguments.similarity)
-groups = tree.summary(tree.cut(similarity=arguments.similarity))
+is_clean = np.ones(len(train), bool)
+if test is not None:
+    distances, sources = spanlink.nearest(test, train, metric="cosine")
+    is_clean = distances[:, 0] > 1 - arguments.similarity
+    print(f"training rows that are near a test row: {np.sum(~is_clean):,}", file=sys.stderr)
+    for row in np.flatnonzero(~is_clean)[:3]:
+        print(f"  row {row} is {1 - distances[row, 0]:.3f} similar to test row {sources[row, 0]}", file=sys.stderr)
 
-# No two kept rows are that similar. A group is a chain of similar pairs, so check that the largest is not too large.
-print(f"keeping {len(groups['size']):,} of {len(X):,} rows; largest group: {groups['size'].max():,}", file=sys.stderr)
-np.savetxt(sys.stdout, np.sort(groups["representative"]), fmt="%d")
+# Clean rows go first, so that none is dropped in favour of a row that leaked.
+table = spanlink.deduplicate(train, "cosine", similarity=arguments.similarity, priority=is_clean)
+dropped = np.flatnonzero(~table["kept"])
+print(f"duplicates: {len(dropped):,} of {len(train):,} rows", file=sys.stderr)
+for row in dropped[np.argsort(-table["distance"][dropped])[:3]]:
+    print(f"  row {row} is {1 - table['distance'][row]:.3f} similar to row {table['survivor'][row]}", file=sys.stderr)
+np.savetxt(sys.stdout, np.flatnonzero(table["kept"] & is_clean), fmt="%d")

@@ -1,4 +1,4 @@
-"""Topics from text embeddings: fit once, then try flat clusterings in an instant.
+"""Topics from text embeddings: smooth them over their neighbours, and cluster the result.
 
     python examples/topics.py EMBEDDINGS.npy TEXTS.txt --topics 20
 
@@ -24,7 +24,7 @@ parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.R
 parser.add_argument("embeddings", nargs="?", type=Path)
 parser.add_argument("texts", nargs="?", type=Path)
 parser.add_argument("--topics", type=int, default=8)
-parser.add_argument("--min-cluster-size", type=int, default=25)
+parser.add_argument("--min-cluster-size", type=int, help="for HDBSCAN; by default, a fifth of the mean size of a topic")
 arguments = parser.parse_args()
 if arguments.embeddings is None:
     X, texts = made_up(arguments.topics)
@@ -33,13 +33,18 @@ elif arguments.texts is None:
 else:
     with arguments.texts.open(encoding="utf-8-sig") as lines:
         X, texts = np.load(arguments.embeddings), [line.rstrip("\n") for line in lines]
+if len(texts) != len(X):
+    parser.error(f"there are {len(texts):,} texts for {len(X):,} embeddings")
 
-tree = spanlink.fit(X, "cosine", min_samples=5, ids=texts)
+# Real topics touch, so a tree of the embeddings themselves chains through them. Smoothing opens the gaps.
+smoothed = spanlink.NeighborSmoothing().fit_transform(X)
+tree, dense_tree = (spanlink.fit(smoothed, "cosine", min_samples=count) for count in (1, min(15, len(X))))
+smallest = arguments.min_cluster_size or max(len(X) // (5 * arguments.topics), 2)
 clusterings = {
     # Genie gives as many topics as you ask for, and puts every text in one.
     "Genie": tree.genie(arguments.topics),
     # HDBSCAN finds their number itself, and leaves out the texts that fit none.
-    "HDBSCAN": tree.hdbscan(arguments.min_cluster_size, cluster_selection_method="leaf"),
+    "HDBSCAN": dense_tree.hdbscan(smallest),
 }
 for name, labels in clusterings.items():
     summary = tree.summary(labels)

@@ -27,6 +27,12 @@ def test_topics_reads_files(monkeypatch, capsys, tmp_path):
 
 
 def test_near_duplicates_keeps_one_of_each(monkeypatch, capsys, tmp_path):
-    assert len(output(monkeypatch, capsys, "near_duplicates.py")) == 1000
+    assert len(output(monkeypatch, capsys, "near_duplicates.py")) == 990
     np.save(tmp_path / "rows.npy", [[5, 0], [4, 3], [0, -1]])
     assert output(monkeypatch, capsys, "near_duplicates.py", tmp_path / "rows.npy", "--similarity", 0.8) == ["0", "2"]
+
+
+def test_near_duplicates_drops_no_clean_row_for_a_leaked_one(monkeypatch, capsys, tmp_path):
+    np.save(train := tmp_path / "train.npy", [[4, 3], [5, 0], [0, -1]])
+    np.save(test := tmp_path / "test.npy", [[3, 4]])
+    assert output(monkeypatch, capsys, "near_duplicates.py", train, "--test", test, "--similarity", 0.75) == ["1", "2"]

@@ -1,13 +1,17 @@
-"""The manual's Python blocks run, and its links lead somewhere."""
+"""The manual's Python blocks run, its guides show their true output, and its links lead somewhere."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
+from commands import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+# Their commands are run too, beside the files of these folders of examples.
+GUIDES = {"outbreaks.md": "outbreak", "duplicates.md": "duplicates", "topics.md": None}
 
 
 def python_blocks(page):
@@ -23,13 +27,30 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
+def assert_shown(printed, shown):
+    """Three dots stand for lines, or for digits, that are left out."""
+    pattern = re.escape(shown).replace(re.escape("...\n"), r"(.*\n)*").replace(re.escape("..."), r"\d*")
+    assert re.fullmatch(pattern, printed), printed
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if python_blocks(page)], ids=lambda page: page.name)
-def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
+def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch, capsys):
+    """In a guide, a block of text shows what the Python block before it prints."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
-    namespace = {"__name__": "__main__"}
-    for number, code in enumerate(python_blocks(page), 1):
-        exec(compile(code, f"{page.name}, block {number}", "exec"), namespace)
+    if folder := GUIDES.get(page.name):
+        shutil.copytree(ROOT / "examples" / folder, ".", dirs_exist_ok=True)
+    namespace, printed = {"__name__": "__main__"}, ""
+    for number, (language, code) in enumerate(FENCED.findall(page.read_text(encoding="utf-8")), 1):
+        if language == "python":
+            exec(compile(code, f"{page.name}, block {number}", "exec"), namespace)
+            printed = capsys.readouterr().out
+        elif language == "text" and page.name in GUIDES:
+            assert printed == code
+        elif language == "console" and page.name in GUIDES:
+            for command in code.split("$ spanlink ")[1:]:
+                words, _, shown = command.partition("\n")
+                assert_shown(run(*words.split()).stdout, shown)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,7 +1,5 @@
 import csv
 import json
-import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -153,18 +151,6 @@ def test_the_command_continues_the_labels_of_cluster_on_a_snp_matrix():
     assert (found["codes"]["code"], found["new_samples"][0]["joined_at"]) == (["1.2", "0.0", "0.1"], None)
     run("cluster", "old.tsv", "-m", "precomputed", "-d", 5, "-o", "one.csv")
     assert "as in distance_5" in refusal("outbreak", "new.tsv", "-m", "precomputed", "--previous", "one.csv")
-
-
-def test_the_guide_shows_what_its_commands_print():
-    root = Path(__file__).parents[1]
-    shutil.copytree(root / "examples" / "outbreak", ".", dirs_exist_ok=True)
-    guide = (root / "docs" / "outbreaks.md").read_text(encoding="utf-8")
-    commands = re.findall(r"^\$ spanlink (.*?)\n(.*?)(?=^\$|^```)", guide, re.MULTILINE | re.DOTALL)
-    assert len(commands) == 5
-    for words, shown in commands:
-        printed = run(*words.split()).stdout
-        assert printed.endswith(shown[4:]) if shown.startswith("...\n") else printed == shown, printed
-    assert Path("outbreak.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_command_refuses_before_it_writes():
