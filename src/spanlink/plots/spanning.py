@@ -16,7 +16,7 @@ from spanlink.tree.dendrogram import components, merges
 from spanlink.tree.fold import Edges
 
 _MOST_NODES, _FOLDED_NODES = 150, 30  # more than the first could not be read, and are folded to the second
-_USUAL_CLUSTERS, _USUAL_ROWS = 12, 100  # at most, where the user chooses none
+_USUAL_CLUSTERS, _USUAL_ROWS = 12, 60  # at most, where the user chooses none
 _LEAST_RADIUS, _RADIUS, _GREATEST_RADIUS = 0.12, 0.2, 1.0  # the second is one row's; the shortest edge is 1 long
 _NAME_WIDTH = 20  # letters in a line
 
@@ -48,7 +48,7 @@ def spanning_tree(view: View, ax: Any, labels: Any, wanted: Any) -> Any:
     add_bands(ax, slices, edgecolors="white", linewidths=0.4, zorder=2)
 
     unit = np.min(ax.bbox.size * 72 / ax.figure.dpi / (np.ptp(centres, axis=0) + 4))  # in points
-    size = float(np.clip(unit / 2.5, 4, 9))
+    size = float(np.clip(unit / 2.5, 5, 9))
     text = {"bbox": BACKING, "size": size, **PLAIN_TEXT}
     for (first, second), height in zip(ends, heights, strict=True):
         span = centres[second] - centres[first]
