@@ -351,6 +351,17 @@ def test_a_folder_or_several_files_are_one_table(suffix):
     assert ("all tables" if suffix == "npy" else "other.tsv") in refusal("cluster", names[0], "parts/other.tsv")
 
 
+def test_the_columns_of_several_files_are_matched_by_name():
+    write("name,x,y,\na,1.5,2.5,\n", "1.csv")
+    write("Y;Name;X\n4,5;b;3,5\n", "2.csv")
+    parquet.write_table(pa.table({"y": [6.5], "x": [5.5], "name": ["c"]}), "3.parquet")
+    assert contents("1.csv", "2.csv", "3.parquet") == (["a", "b", "c"], [[1.5, 2.5], [3.5, 4.5], [5.5, 6.5]])
+    write("name,x,z\nd,1.5,2.5\n", "4.csv")
+    assert "4.csv, line 2 lacks the columns y and adds z" in refusal("cluster", "1.csv", "4.csv")
+    write("name,x,X\nd,1.5,2.5\n", "4.csv")
+    assert "no distinct names" in refusal("cluster", "1.csv", "4.csv")
+
+
 def test_shards_are_not_held_twice():
     rows = np.random.default_rng(0).random((8, 20_000, 32), np.float32)
     for at, part in enumerate(rows):

@@ -105,10 +105,11 @@ def read_data(paths: Sequence[Path], request: Request, stack: ExitStack) -> Data
     with blaming(listed(list(map(str, paths)), 4)):
         if all(isinstance(part, Source) for part in parts):
             from spanlink.tables.gather import read_table
+            from spanlink.tables.parts import aligned
 
             for path, part in zip(files, parts, strict=True) if files[1:] else ():
                 part.place = partial(lambda path, place, row: f"{path}, {place(row)}", path, part.place)
-            data = read_table(parts, request)
+            data = read_table(aligned(parts), request)
         else:
             data = _joined(parts, request) if parts[1:] else parts[0]
         if request.keep and not data.kept:
