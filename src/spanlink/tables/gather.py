@@ -15,7 +15,7 @@ from spanlink.runtime.errors import InputError, Wording
 from spanlink.runtime.workers import Workers
 from spanlink.space.metrics.ranks import Labels
 from spanlink.tables import cells
-from spanlink.tables.columns import Column, listed, sample_size
+from spanlink.tables.columns import Column, sample_size
 from spanlink.tables.distances import from_matrix, from_pairs, matrix_roles, pair_roles, refuse_pairs
 from spanlink.tables.request import Data, Request, Roles, Source
 from spanlink.tables.roles import assign_roles
@@ -24,12 +24,10 @@ TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def read_table(sources: list[Source], request: Request) -> Data:
-    """The sources are the parts of one table, in order."""
+    """The sources are the parts of one table, in order, with the same columns."""
     names, index = sources[0].names, sources[0].index
     size, sample = sample_size(len(names)), list[list[Any]]([] for _ in names)
     for source in sources:
-        if source.names != names:
-            raise ValueError(f"{source.place(0)} has the columns {listed(source.names)}, not {listed(names)}")
         if names and max(map(len, sample)) < size:
             sample = [[*first, *more] for first, more in zip(sample, source.sample(size), strict=True)]
     if not any(sample):
