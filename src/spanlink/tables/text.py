@@ -3,10 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -94,30 +93,29 @@ class Text:
         """Parses a few blocks at a time, in pieces that end at a line's end outside quotation marks."""
         length = max(len(row) + sum(map(len, row)) for row in self.layout.rows)
         threads = thread_count(self.request.threads)
-        block = min(max(_BLOCK_BYTES, _BLOCK_LINES * length), 2**26)
+        size = min(max(_BLOCK_BYTES, _BLOCK_LINES * length), 2**26) * threads
         pa.set_cpu_count(threads)
 
         def batches(skip: int) -> Iterator[Any]:
             with io.BufferedReader(self.stream()) as file:
-                while (parts := [file.read(block * threads), file.readline()])[0]:
+                while (parts := [file.read(size), file.readline()])[0]:
                     marks = sum(int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord('"'))) for part in parts)
                     while self.request.quotes and marks % 2 and len(parts) < _QUOTED_LINES:
                         parts.append(file.readline())
                         marks += parts[-1].count(b'"')
-                    parse = partial(self._parse, b"".join(parts), block, skip)
-                    yield from self._table(parse, wanted, numbers).select(wanted).to_batches()
+                    yield from self._table(b"".join(parts), skip, wanted, numbers).select(wanted).to_batches()
                     skip = 0
 
         return 2 * self.path.stat().st_size // length, batches(self.layout.lines_above)
 
-    def _table(self, parse: Callable[[list[int]], Any], wanted: list[int], numbers: list[int]) -> Any:
+    def _table(self, piece: bytes, skip: int, wanted: list[int], numbers: list[int]) -> Any:
         """Wherever Arrow's result is suspect, the slow ``_check`` names the line or clears it."""
         table, (names, header, *_) = None, self.layout
         with suppress(pa.ArrowInvalid):
-            table = parse(numbers) if numbers else None
+            table = self._parse(piece, skip, numbers) if numbers else None
         if table is None:  # as text, which is slower for numbers, empty rows can be dropped and a bad cell named
             try:
-                table = parse([])
+                table = self._parse(piece, skip, [])
             except pa.ArrowInvalid:
                 self._check()
                 raise
@@ -125,8 +123,9 @@ class Text:
                 self.layout.notes.append("skipped empty rows")
                 table = table.filter(pa.array(~is_empty))
         others = {*range(len(names))} - {*wanted[1:-1], *numbers}
-        is_repeated = header and pa.string() in table.schema.types and _rows_of(table, header).any()
-        if is_repeated or any(_has(table.column(at), r"[\r\n]") for at in others):
+        may_repeat = header and len(numbers) < len(names) and max(header, key=len).encode() in piece
+        is_repeated = may_repeat and _rows_of(table, header).any()
+        if is_repeated or (b'"' in piece and any(_has(table.column(at), r"[\r\n]") for at in others)):
             self._check()
         # Numbers may follow a start of empty cells, or of words such as "not measured".
         is_picked = self.request.columns or self.request.ignore or self.request.id_column or self.request.keep
@@ -136,12 +135,13 @@ class Text:
                 raise ValueError(f"column {names[at] or at + 1} has numbers, but none at first; --ignore it, or fix it")
         return table
 
-    def _parse(self, piece: bytes, block: int, skip: int, numbers: list[int]) -> Any:
+    def _parse(self, piece: bytes, skip: int, numbers: list[int]) -> Any:
         names, delimiter = [str(at) for at in range(len(self.sample))], self.delimiter
+        block = min(max(len(piece) // pa.cpu_count() + 1, 2**21), 2**30)  # leaves no small last block
         kinds = dict.fromkeys(names, pa.string()) | {names[at]: pa.float64() for at in numbers}
         return pyarrow.csv.read_csv(
             pa.BufferReader(piece),
-            pyarrow.csv.ReadOptions(block_size=max(block, 2**20), skip_rows=skip, column_names=names),
+            pyarrow.csv.ReadOptions(block_size=block, skip_rows=skip, column_names=names),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,
                 quote_char=self.request.quotes and '"',
@@ -167,8 +167,8 @@ class Text:
 def _rows_of(table: Any, cells: list[str]) -> Any:
     """Which rows have these cells in their columns of text, but for the spaces around them."""
     is_equal = np.ones(len(table), bool)
-    for column, cell in zip(table.columns, cells, strict=True):
-        if column.type == pa.string() and is_equal.any():
+    for at, cell in enumerate(cells):
+        if is_equal.any() and (column := table.column(at)).type == pa.string():
             found = pc.match_substring_regex(column, rf"^\s*\Q{cell}\E\s*$").cast(pa.uint8())
             is_equal &= np.from_dlpack(pa.concat_arrays(found.chunks)) > 0
     return is_equal
