@@ -80,7 +80,7 @@ def fit(
     seed = None if random_state is None else whole_number("random_state", random_state, 0)
     ceiling = find_ceiling(metric_name(metric) or FUNCTION, max_distance, min_similarity)
     data = as_data(X, metric, metric_options)
-    X, ids, metric_options = data.rows, data.ids if ids is None else ids, metric_options | data.metric_options
+    X, ids = data.rows, data.ids if ids is None else ids
     shape: Any = getattr(X, "shape", ())
     if len(shape) == 2 and isinstance(shape[0], int) and shape[0] <= MAX_ROWS:
         require_memory(shape[0] * _ROW_BYTES, f"a tree of {shape[0]:,} rows", "fit fewer rows")

@@ -62,7 +62,7 @@ def deduplicate(
     threshold = find_threshold(metric_name(metric) or FUNCTION, distance, similarity)
     data = as_data(X, metric, metric_options)
     with Workers(n_jobs, progress) as workers, naming_rows(data.ids):
-        space = open_space(data.rows, metric, metric_options | data.metric_options, workers)
+        space = open_space(data.rows, metric, metric_options, workers)
         if space.is_remote:
             raise ValueError("deduplicate does not run on Dask; pass X.compute()")
         order = np.arange(space.n_rows) if priority is None else _by_priority(priority, space.n_rows)

@@ -27,6 +27,7 @@ _KINDS = {
     r"|<bytes>|\{bytes: ",
 }
 _KIND = re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in _KINDS.items()), re.IGNORECASE)
+_WHOLE, _PADDED = re.compile(r"-?\d{1,40}(\.0*)?"), re.compile(r"0\d+")
 _HEX = re.compile(r"(0x)?[\da-f]{8,}", re.IGNORECASE)
 is_number = re.compile(NUMBER, re.IGNORECASE).fullmatch
 
@@ -89,9 +90,9 @@ class Column:
         self.kind = max(counts, key=lambda kind: (counts[kind], kind != "word"), default="blank")
         self.is_padding = not (name or any(texts))  # what a separator at the end of each line leaves
         self.is_distinct = len(set(values)) >= 0.9 * len(values) > 0  # real lists of ids have the odd repeat
-        self.is_whole = bool(values) and all(re.fullmatch(r"-?\d{1,40}(\.0*)?", value) for value in values)
+        self.is_whole = bool(values) and all(map(_WHOLE.fullmatch, values))
         self.is_row_number = self.is_whole and self.heading == "index"
-        self.is_zero_padded = any(re.fullmatch(r"0\d+", value) for value in values) and "." not in "".join(values)
+        self.is_zero_padded = any(map(_PADDED.fullmatch, values)) and "." not in "".join(values)
         if request.metric in ("jaccard", "bits") and values and all(map(_HEX.fullmatch, values)):
             is_bits = not "".join(values).strip("01") and len(set(map(len, values))) == 1
             self.kind = "bits" if is_bits else "number" if self.is_whole and not self.is_zero_padded else "hex"

@@ -105,7 +105,7 @@ def _refuse_doubts(columns: list[Column], used: list[int], named: list[int], ids
             return ""
         if request.metric == "allelic" and {*column.counts} == {"number" if are_words else "word"}:
             return f"holds {column.kind}s, unlike the other loci"
-        fractions = (re.fullmatch(r"\d+\.0*[1-9]\d*", value) for value in column.values)
+        fractions = (re.fullmatch(r"\d+\.0*[1-9]\d*", value) for value in column.values if "." in value)
         if request.metric == "allelic" and are_whole and 2 * sum(map(bool, fractions)) > len(column.values):
             return "holds fractions, not alleles"
         could_be_id = is_first and not (has_names or request.is_frame) and column.is_distinct and column.values[1:]
