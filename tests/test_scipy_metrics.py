@@ -65,6 +65,18 @@ def test_a_saved_draft_is_verified_and_dask_agrees(metric, tmp_path):
     assert_exact_tree(spanlink.fit(da.from_array(X, chunks=100), metric, min_samples=3), reachability(matrix, 3))
 
 
+@pytest.mark.parametrize("metric", METRICS)
+def test_the_papers_algorithms_and_deduplicate_take_them(metric):
+    X = rows_for(metric)
+    matrix = squareform(pdist(X, metric))
+    assert_real_tree(spanlink.fit(X, metric, "hnsw-mst"), matrix)
+    if metric not in ("braycurtis", "dice"):
+        assert_exact_tree(spanlink.fit(X, metric, "vptree-hssl"), matrix)
+    distance = np.median(prim(matrix)) * 1.001
+    kept = np.unique(spanlink.deduplicate(X, metric, distance=distance)["survivor"])
+    assert matrix[kept].min(axis=0).max() <= distance < squareform(matrix[kept][:, kept]).min()
+
+
 @pytest.mark.parametrize("metric", ESTIMATES)
 def test_the_command_keeps_the_estimate(metric, tmp_path):
     X, data, tree = rows_for(metric), tmp_path / "rows.npy", tmp_path / "rows.tree"
