@@ -83,6 +83,14 @@ def test_the_command_reads_hashes_as_text(spelling, has_ids, tmp_path):
     assert facts("audit", tree, path)["violating"] == 0
 
 
+def test_signed_text_must_show_its_width(tmp_path):
+    path = tmp_path / "words.csv"
+    path.write_text("id,word\na,-1\nb,127\n")
+    assert "words of 64 bits or of fewer" in refusal("cluster", path, "-m", "bits")
+    path.write_text(f"id,word\na,-1\nb,{2**63 - 1}\n")
+    assert facts("cluster", path, "-m", "bits")["total_weight"] == 1
+
+
 @pytest.mark.parametrize("metric", ["hamming", "jaccard", "dice"])
 def test_a_share_cannot_be_cut_above_one(metric, tmp_path):
     X = np.eye(4, dtype=bool)

@@ -40,12 +40,23 @@ def read_table(sources: list[Source], request: Request) -> Data:
     assign = matrix_roles if request.metric == "precomputed" else assign_roles
     roles = sources[0].roles or assign(columns, request, index)
     data = _gather(sources, columns, roles, request)
+    if request.metric == "bits" and data.rows.dtype == np.uint64:
+        _refuse_narrow_negatives(data.rows.view(np.int64))
     if data.ids and data.place and data.ids[-1].strip().lower() in TOTALS:
         rows = data.rows  # a spreadsheet rounds its totals; a word's vector is no total
         total = None if isinstance(rows, Labels) else rows[:-1].sum(axis=0, dtype=np.float64)
         if total is None or any(np.allclose(rows[-1] * count, total, 0.01) for count in (1, len(rows) - 1)):
             raise ValueError(f"{data.place(len(data.ids) - 1)} ({data.ids[-1]!r}) sums up the rows above it; delete it")
     return from_matrix(data) if request.metric == "precomputed" else data
+
+
+def _refuse_narrow_negatives(words: Array) -> None:
+    """Signed bytes that are read as 64-bit words would count each sign 57 times."""
+    if -(2**31) <= words.min() < 0 and words.max() < 2**31:
+        raise InputError(
+            f"the table has negative integers, such as {words.min()}, that could be words of 64 bits or of fewer, "
+            "with another number of set bits; save them without signs, as hexadecimal text, or in a type of their width"
+        )
 
 
 def _gather(sources: list[Source], columns: list[Column], roles: Roles, request: Request) -> Data:
