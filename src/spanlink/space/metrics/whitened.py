@@ -188,7 +188,7 @@ def _eigen(matrix: Array) -> tuple[Array, Array, Array]:
 
 def _inverse(covariance: Array) -> Array:
     scales, values, vectors = _eigen(covariance)
-    if values[0] <= 4 * len(values) * _EPSILON * values[-1]:
+    if values[0] <= (len(values) + 8) * _EPSILON * values[-1]:
         raise InputError(
             "the covariance matrix is singular, as some columns are combinations of others; drop those",
             Wording(", or pass VI=np.linalg.pinv(np.cov(X.T))", ""),
