@@ -158,7 +158,7 @@ def one_hot(rng, rows):
         ("float32", "euclidean", lambda rng: SHAPES["row scales"](rng, 3000, 24)),
         ("float32", "cityblock", lambda rng: SHAPES["sentinels"](rng, 3000, 24)),
         ("float32", "hamming", lambda rng: rng.integers(2000, size=(3000, 200))),
-        ("float64", "euclidean", lambda rng: SHAPES["satellites"](rng, 3000, 24)),
+        ("products", "euclidean", lambda rng: SHAPES["satellites"](rng, 3000, 24)),
         ("float64", "chebyshev", lambda rng: one_hot(rng, 3000)),
         ("float32", "jensenshannon", lambda rng: rng.random((3000, 100))),
         ("float64", "jensenshannon", lambda rng: 1 + rng.random((3000, 24)) * rng.choice([1, 1e-8], (3000, 1))),

@@ -1,6 +1,6 @@
 """The ladder: codes of the same points, each finer and slower than the last. A scan climbs it only where it must.
 
-    short bytes ─▶ wide bytes ─▶ float32 ─▶ float64
+    short bytes ─▶ wide bytes ─▶ float32 ─▶ products ─▶ float64
 
 Not every metric has every rung. The float rungs read the rows themselves, and are set up when first needed.
 """

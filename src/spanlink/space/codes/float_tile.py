@@ -117,6 +117,8 @@ class _Floats:
             return builder.fadd(total, self.divergence(column, row))
         if term == "sum":
             return builder.fadd(total, self.call("fabs", builder.fadd(column, row)))
+        if term == "product":
+            return self.call("fmuladd", column, row, total)
         if term == "square":
             return self.call("fmuladd", difference, difference, total)
         if term == "unequal":  # of ranks, of which 0 is missing

@@ -28,7 +28,8 @@ from spanlink.space.codes.directions import (
     short_size,
     wide_size,
 )
-from spanlink.space.codes.floats import float_coders
+from spanlink.space.codes.floats import FloatCoder
+from spanlink.space.codes.products import ProductCoder
 from spanlink.space.codes.steps import STEPS, Dot, WrappedDot
 from spanlink.space.codes.tiles import LIMIT_SIGNATURE, NO_LIMIT, vector_routines
 from spanlink.space.validation import block_rows
@@ -60,7 +61,7 @@ class Quantiser(Coder):
     def __init__(self, space: Any, points: Array, pairs_per_row: float, rng: np.random.Generator) -> None:
         self._radius, self._rng, self._processor = space.metric.radius, rng, available()[0]
         self._source, self._basis = (space, points), np.empty((space.axes, 0))
-        self.finer = float_coders(space, 2.0)
+        self.finer = FloatCoder(space, 2.0, np.float32, ProductCoder(space, FloatCoder(space, 2.0, np.float64)))
         self.distance_cost = self.finer.distance_cost
         sample = self._sample()
         self._fit_box(sample)
