@@ -12,7 +12,7 @@ from spanlink.search.groups import groups_to_skip
 from spanlink.search.ladder import Ladder
 from spanlink.search.nearest import NearestSearch, Neighbours
 from spanlink.space.remote import RemoteSpace, block_space, shared, task
-from spanlink.tree.dendrogram import LeafOrder, leaf_order
+from spanlink.tree.dendrogram import LeafOrder, forest_order
 from spanlink.tree.fold import Edges
 
 _MOST_NEIGHBOURS = 2**21  # that a task holds
@@ -38,7 +38,7 @@ class _Nearest(NamedTuple):
 
 def make_exact(run: Run, space: RemoteSpace, bounds: Array, floor: float) -> Edges:
     """Lower the bounds above a floor to the core distances, in place. Returns edges to some of the nearest points."""
-    order, counts, k = leaf_order(run.forest.edges, len(space)), space.counts, min(run.min_samples, len(space))
+    order, counts, k = forest_order(run.forest), space.counts, min(run.min_samples, len(space))
     wanted = np.flatnonzero(bounds[order.leaves] > floor)
     asking = [wanted[part] for part in spans(len(wanted), min(space.block_rows, max(_MOST_NEIGHBOURS // k, 1)))]
     lists = asking + [np.r_[part] for part in spans(len(space), space.block_rows)]

@@ -14,14 +14,14 @@ from spanlink.search.candidates import Nearest
 from spanlink.search.groups import groups_to_link
 from spanlink.space.codes.quantiser import Quantiser
 from spanlink.space.remote import RemoteSpace, block_space, task
-from spanlink.tree.dendrogram import leaf_order
+from spanlink.tree.dendrogram import forest_order
 from spanlink.tree.fold import Edges
 
 _FULL_WIDTH = 0  # pairs a row: too few to repay narrowing the codes
 
 
 def link_groups(run: Run, space: RemoteSpace, most: int) -> None:
-    order = leaf_order(run.forest.edges, len(space))
+    order = forest_order(run.forest)
     groups = groups_to_link(order)
     if len(groups) < 2 or space.metric.coder is not Quantiser:
         return

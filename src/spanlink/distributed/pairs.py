@@ -14,7 +14,7 @@ from spanlink.methods.verify import Scope, verify
 from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers, spans
 from spanlink.space.remote import RemoteSpace, block_space, shared, task
-from spanlink.tree.dendrogram import leaf_order
+from spanlink.tree.dendrogram import forest_order
 from spanlink.tree.fold import Edges, Forest
 
 _FAN_IN = 8  # forests that one task folds together, so that the client receives few
@@ -47,7 +47,7 @@ def verify_blocks(run: Run, space: RemoteSpace, scope: Scope, pairs_per_row: flo
     The first cluster at the floor needs no checks within it.
     """
     count, size = len(space), space.block_rows
-    order = leaf_order(run.forest.edges, count)
+    order = forest_order(run.forest)
     unchecked = 0 if pairs_per_row >= count / 2 else count - int(pairs_per_row)
     if scope.floor:
         unchecked = max(unchecked, int(np.count_nonzero(order.cluster_starts(scope.floor) == 0)))

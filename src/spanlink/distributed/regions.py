@@ -105,7 +105,7 @@ def _draft(rows: Array, counts: Array, settings: Any, seed: int) -> tuple[Edges,
             draft(
                 run,
                 run.encode(pairs_per_row=effort.draft_pairs),
-                effort.depth._replace(near_groups=0, scouts=False),
+                effort.depth._replace(near_groups=0),
                 cores,
             )
             if cores:

@@ -60,7 +60,7 @@ def audit(run: Run, tree: Edges, sample_size: int, confidence: float) -> Audit:
     """Audit a forest over the run's rows. Pairs past the run's ceiling are not judged."""
     space = run.space
     tree = Edges(space.point_of[tree.ends], tree.weights)
-    order = leaf_order(tree.pick(tree.ends[:, 0] != tree.ends[:, 1]), len(space))
+    order = leaf_order(tree.pick(tree.ends[:, 0] != tree.ends[:, 1]), len(space), run.workers)
     sampled = space.point_of[run.rng.choice(space.n_rows, min(sample_size, space.n_rows), replace=False)]
     ladder = Ladder(space, run.encode(pairs_per_row=0))  # too few to repay narrowing the codes
     cores = Cores(run, lowest_heights(tree, len(space))) if run.min_samples > 1 else None

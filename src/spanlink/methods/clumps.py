@@ -32,11 +32,16 @@ def find_clumps(codes: Codes, order: LeafOrder) -> list[tuple[int, int]]:
     return sorted(clumps)
 
 
+def is_badly_blurred(codes: Codes, order: LeafOrder, start: int, stop: int) -> bool:
+    """Whether the codes cannot even rank the neighbours of most points in a stretch."""
+    return bool(np.median(order.gaps[start + 1 : stop]) < codes.coder.blur / _BADLY)
+
+
 def blurred_rows(codes: Codes, order: LeafOrder, clumps: list[tuple[int, int]]) -> Array:
     """The code rows outside the clumps that join others far below the blur, in clusters too large to scan in vain."""
     is_blurred = np.zeros(len(order.leaves), bool)
     for start, stop in _runs(order.gaps, 0, len(is_blurred), codes.coder.blur):
-        is_blurred[start:stop] = np.median(order.gaps[start + 1 : stop]) < codes.coder.blur / _BADLY
+        is_blurred[start:stop] = is_badly_blurred(codes, order, start, stop)
     for start, stop in clumps:
         is_blurred[start:stop] = False
     return order.leaves[is_blurred]

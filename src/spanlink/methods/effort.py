@@ -30,7 +30,7 @@ class Effort(NamedTuple):
         # Longer neighbour lists, which core distances need, make up for one another's misses.
         visits = _VISITS * effort * (1 if run.min_samples == 1 else 0.8)
         neighbours = 2 + round((_NEIGHBOURS - 2) * effort**0.5)
-        return cls(Depth(min(2 + round(visits), 256), min(neighbours, 16), _NEAR_GROUPS, scouts=True), pairs_per_row)
+        return cls(Depth(min(2 + round(visits), 256), min(neighbours, 16), _NEAR_GROUPS, is_final=True), pairs_per_row)
 
     @property
     def draft_pairs(self) -> float:

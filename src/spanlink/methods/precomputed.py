@@ -16,7 +16,7 @@ from spanlink.search.nearest import Neighbours
 from spanlink.space.graph import GraphSpace
 from spanlink.space.matrix import MatrixSpace
 from spanlink.space.validation import RowError
-from spanlink.tree.dendrogram import leaf_order
+from spanlink.tree.dendrogram import forest_order
 from spanlink.tree.fold import Edges
 
 _BATCH = 2**20  # distances
@@ -112,7 +112,7 @@ class _Cophenetic(NamedTuple):
 
 
 def _cophenetic(run: Run) -> _Cophenetic:
-    order = leaf_order(run.forest.edges, run.forest.size)
+    order = forest_order(run.forest)
     positions = order.positions()
     gaps = np.empty((len(positions).bit_length(), len(positions) - 1))
     gaps[0] = np.minimum(order.gaps[1:], np.nextafter(run.ceiling, np.inf))

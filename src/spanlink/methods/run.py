@@ -9,7 +9,7 @@ from spanlink.runtime.compile import Array
 from spanlink.runtime.workers import Workers
 from spanlink.space.codes.coder import Codes
 from spanlink.space.space import Space
-from spanlink.tree.dendrogram import LeafOrder, leaf_order
+from spanlink.tree.dendrogram import LeafOrder, forest_order
 from spanlink.tree.fold import Edges, Forest
 
 DRAFT_PAIRS = 2**12  # that each point is compared in, about, by a draft that verification follows
@@ -50,5 +50,5 @@ class Run:
             return []
         edges = self.forest.edges
         if self._order is None or self._order[0] is not edges:
-            self._order = edges, leaf_order(edges, self.forest.size)
+            self._order = edges, forest_order(self.forest)
         return self._order[1].restrict(subsets)

@@ -11,7 +11,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import takewhile
 from typing import Any, Self, TypeVar
 
@@ -144,6 +144,8 @@ class Workers:
 
     def _result(self, future: Future[Result]) -> Result:
         # Windows delivers Ctrl-C only between waits.
-        while not future.done() and not wait([future], timeout=0.2).done:
+        while not future.done():
+            with contextlib.suppress(TimeoutError):
+                future.exception(timeout=0.2)
             self.progress.advance(0)
         return future.result()

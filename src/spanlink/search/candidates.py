@@ -6,14 +6,15 @@ import numpy as np
 
 from spanlink.runtime.bits import lowest_bit
 from spanlink.runtime.buckets import Buckets
-from spanlink.runtime.compile import Array, as_int64, kernel
-from spanlink.runtime.memory import address, is_raised, pointer, prefetch, stack
+from spanlink.runtime.compile import Array, as_int64, jitable, kernel
+from spanlink.runtime.memory import address, pointer, prefetch, stack
+from spanlink.runtime.units import Units, is_stopped, share, take
 from spanlink.runtime.workers import Workers
 from spanlink.search.shortlists import enter, shortlists
 from spanlink.space.codes.coder import Codes, pack, prefetch_codes, starting_at, tile
 from spanlink.space.codes.tiles import NO_LIMIT, PANEL, TILE_ROWS
 
-_TASK_COST = 2**23  # see costs.py; about a millisecond
+_UNIT_COST = 2**21  # see costs.py
 _LIST_COST = 2**11  # of keeping one query's list
 _CACHED_ROWS = 4096
 _ROWS = 2 * TILE_ROWS  # of one call of a tile; the limits fall between calls
@@ -46,11 +47,11 @@ class Nearest:
         """The rows' keys, and NO_LIMIT for none, as a view."""
         return self._lists.view(np.int32)[:, int(np.little_endian) :: 2][:, : self._count]
 
-    def offer(self, visitors: Buckets, members: Buckets, workers: Workers) -> None:
+    def offer(self, visitors: Buckets, members: Buckets, workers: Workers | None) -> None:
         """Offer the base rows of each bucket to the queries in the bucket of that number. A query is in one at most."""
         if not len(visitors.items):
             return
-        # Tasks are runs of whole panels, so that even a single bucket is shared among the threads.
+        # Units are runs of whole panels, so that even a single bucket is shared among the threads.
         panel_counts = -(-visitors.sizes // PANEL)
         bucket = np.repeat(np.arange(len(panel_counts)), panel_counts)
         begin = visitors.starts[bucket] + PANEL * (
@@ -59,20 +60,45 @@ class Nearest:
         end = np.minimum(begin + PANEL, visitors.starts[bucket + 1])
         plan = np.column_stack([begin, end, members.starts[bucket], members.starts[bucket + 1]])
         cost = np.cumsum(PANEL * (members.sizes[bucket] * self._base.coder.pair_cost + _LIST_COST))
-        tasks = np.split(plan, np.flatnonzero(np.diff(cost // _TASK_COST)) + 1)
+        bounds = np.concatenate([[0], np.flatnonzero(np.diff(cost // _UNIT_COST)) + 1, [len(plan)]])
 
-        def run(task: Array) -> None:
+        def run(units: Units) -> None:
             codes = (self._queries.record, self._base.record, self._queries.panels(1))
-            _offer(*codes, task, visitors.items, members.items, *self._apart, self._lists, self._count, workers.stop)
+            _offer_units(
+                units, bounds, *codes, plan, visitors.items, members.items, self._apart, self._lists, self._count
+            )
 
-        workers.each(run, tasks)
+        share(workers, run, len(bounds) - 1)
 
-    def offer_all(self, queries: Array, rows: Array, workers: Workers) -> None:
+    def offer_all(self, queries: Array, rows: Array, workers: Workers | None) -> None:
         visitors, members = (Buckets(part.astype(np.int32), np.array([0, len(part)])) for part in (queries, rows))
         self.offer(visitors, members, workers)
 
 
 @kernel
+def _offer_units(
+    units: Units,
+    bounds: Array,
+    queries: Any,
+    base: Any,
+    panel: Array,
+    plan: Array,
+    visitors: Array,
+    members: Array,
+    apart: Apart,
+    lists: Array,
+    count: int,
+) -> None:
+    while True:
+        unit = take(units)
+        if unit < 0:
+            break
+        _offer(
+            queries, base, panel, plan[bounds[unit] : bounds[unit + 1]], visitors, members, apart, lists, count, units
+        )
+
+
+@jitable
 def _offer(
     queries: Any,
     base: Any,
@@ -80,13 +106,13 @@ def _offer(
     plan: Array,
     visitors: Array,
     members: Array,
-    query_labels: Array,
-    base_labels: Array,
-    span: int,
+    apart: Apart,
     lists: Array,
     count: int,
-    stop: Array,
+    units: Units,
 ) -> None:
+    """A step of the plan is the begin and end of a panel's visitors, and of the members that they meet."""
+    query_labels, base_labels, span = apart
     limits, keys, masks = stack(PANEL, np.int32), stack(_KEYS, np.int32), stack(_ROWS, np.int64)
     labels, length = stack(PANEL, np.int32), lists.shape[1]
     for step in range(len(plan)):
@@ -105,7 +131,7 @@ def _offer(
             labels[column] = query_labels[visitors[begin + column]] if len(base_labels) else 0
         pack(queries, starting_at(visitors, begin), end - begin, panel)
         own = pointer(starting_at(visitors, begin), np.uint32)
-        while position < last and not is_raised(stop):
+        while position < last and not is_stopped(units):
             tile(base, starting_at(members, position), min(_ROWS, last - position), panel, limits, 0, masks, keys)
             for offset in range(min(_ROWS, last - position)):
                 row, mask = members[position + offset], masks[offset]

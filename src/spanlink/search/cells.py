@@ -20,7 +20,7 @@ _SAMPLE_PER_CELL, _SAMPLE_PER_MEAN = 24, 512
 _ROUNDS = 2  # of k-means
 _FLAT_CENTRES = 4096  # searched one by one; past this, cells over the centres are cheaper
 _KEPT_VISITS = 8  # of each row's route
-_ROUTED_ROWS, _BATCH_ROWS = 2**18, 2**16
+_ROUTED_ROWS, _BATCH_ROWS, _ROUTED_TOGETHER = 2**18, 2**16, 2**12
 _USEFUL_SHARE = 0.02
 _CROWDED = 16  # times the intended size. The codes cannot tell such a cell's members apart, so it offers only some.
 
@@ -83,16 +83,13 @@ class Cells:
 
     def _visit_while_useful(self, nearest: Nearest, rows: Array, routes: Array, homes: Array) -> Array:
         """Send some queries along their routes. Returns those that were still gaining at the end."""
-        cell_count, active = len(self._members.sizes), np.arange(len(rows))
-        sizes, worst = np.bincount(homes, minlength=cell_count), nearest.keys[rows, -1]
+        cell_count, active = len(self._members.sizes), np.arange(len(rows), dtype=np.int32)
+        needed, worst = _USEFUL_SHARE * np.bincount(homes, minlength=cell_count), nearest.keys[rows, -1]
         for cells in routes.T:
-            visitors = buckets(cells[active], cell_count)
-            nearest.offer(Buckets(rows[active][visitors.items], visitors.starts), self._members, self._workers)
-            before, worst = worst, nearest.keys[rows[active], -1]
-            gains = np.bincount(homes[(worst < before) | (worst == NO_LIMIT)], minlength=cell_count)
-            goes_on = (gains > _USEFUL_SHARE * sizes)[homes]
-            if not goes_on.all():
-                active, homes, worst = active[goes_on], homes[goes_on], worst[goes_on]
+            visitors = buckets(cells.take(active), cell_count)
+            nearest.offer(visitors._replace(items=rows.take(active).take(visitors.items)), self._members, self._workers)
+            lists = nearest.keys[:, -1], rows, np.ascontiguousarray(homes)
+            active = active[: _keep_gaining(*lists, worst, needed, np.zeros(cell_count, np.int32), active)]
         return rows[active]
 
     def neighbours_of(self, rows: Array, count: int, apart: Apart) -> Array:
@@ -119,9 +116,35 @@ class Cells:
     def _route(self, queries: Codes, visits: int) -> Array:
         """(queries, visits) cells, stored visit by visit. Found in batches that stay in the cache meanwhile."""
         routes = np.empty((len(queries), visits), np.int32, order="F")
-        for part in spans(len(queries), max(_BATCH_ROWS, PANEL * len(self._index._members.sizes))):
-            routes[part] = self._index.search(queries.part(part), visits)
+        index, everyone = self._index, np.arange(len(self._index.codes))
+
+        def route(part: slice) -> None:
+            nearest = Nearest(queries.part(part), index.codes, visits)
+            nearest.offer_all(np.arange(part.stop - part.start), everyone, None)
+            routes[part] = nearest.rows
+
+        if index._visits:
+            for part in spans(len(queries), max(_BATCH_ROWS, PANEL * len(index._members.sizes))):
+                routes[part] = index.search(queries.part(part), visits)
+        else:
+            self._workers.each_block(route, len(queries), _ROUTED_TOGETHER)
         return routes
+
+
+@kernel
+def _keep_gaining(
+    keys: Array, rows: Array, homes: Array, worst: Array, needed: Array, gains: Array, active: Array
+) -> int:
+    """Keep the active queries of the cells in which enough have lowered their worst key. Returns how many those are."""
+    for query in active:
+        key = keys[rows[query]]
+        gains[homes[query]] += (key < worst[query]) | (key == NO_LIMIT)
+        worst[query] = key
+    kept = 0
+    for query in active:
+        active[kept] = query
+        kept += gains[homes[query]] > needed[homes[query]]
+    return kept
 
 
 def means(codes: Codes, members: Buckets, workers: Workers) -> Array:

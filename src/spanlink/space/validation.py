@@ -12,7 +12,7 @@ import numpy as np
 
 from spanlink.runtime.compile import Array
 from spanlink.runtime.errors import DATA, InputError, InputWarning, Parameter, Part, Wording
-from spanlink.runtime.workers import spans
+from spanlink.runtime.workers import Workers, spans
 
 MAX_ROWS = 2**31 - 1  # rows are numbered in 32 bits
 MAX_COLUMNS = 2**24  # the squared distance of two code rows must fit in 32 bits
@@ -100,11 +100,11 @@ def as_numbers(X: Any, most_rows: float = MAX_ROWS) -> Array:
     return data.astype(np.float64) if data.itemsize > 8 else data
 
 
-def as_rows(X: Any) -> Array:
+def as_rows(X: Any, workers: Workers | None = None) -> Array:
     """As ``as_numbers``, but laid out for reading row by row where that costs little memory."""
     data = as_numbers(X)
     _warn_if_distance_matrix(data)
-    return data if data.strides[1] == data.itemsize or _is_mapped(data) else _row_major(data)
+    return data if data.strides[1] == data.itemsize or _is_mapped(data) else _row_major(data, workers)
 
 
 def non_finite_error(value: float, row: int, column: int) -> RowError:
@@ -164,10 +164,16 @@ def _numbers(data: Array, names: Any) -> Array:
     return numbers
 
 
-def _row_major(data: Array) -> Array:
+def _row_major(data: Array, workers: Workers | None) -> Array:
     """A copy with each row in one piece, which reads many times faster, if it takes little more than float32 would."""
     if data.nbytes <= 4 * data.size + 128 * len(data) + _SPARE_BYTES:
-        return np.ascontiguousarray(data)
+        if workers is None:
+            return np.ascontiguousarray(data)
+        rows = np.empty(data.shape, data.dtype)
+        workers.each_block(
+            lambda part: np.copyto(rows[part], data[part]), len(data), 4 * block_rows(data.shape[1]) + 16
+        )
+        return rows
     narrow = np.empty(data.shape, np.float32)
     for block in spans(len(data), block_rows(data.shape[1])):
         with np.errstate(over="ignore"):

@@ -41,7 +41,7 @@ def connect(run: Run, indexes: list[Cells]) -> None:
 
 def link_groups(run: Run, sets: list[Codes], most: int) -> None:
     """In each set of codes, bridge each well-separated cluster to at most so many with the nearest centres."""
-    linear = [codes for codes in sets if most and codes.coder.linear and len(codes) >= LEAST_GROUPED]
+    linear = [codes for codes in sets if codes.coder.linear and len(codes) >= LEAST_GROUPED]
     for codes, order in zip(linear, run.orders([codes.points for codes in linear]), strict=True):
         groups = groups_to_link(order)
         if len(groups) > 1:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spanlink.methods.clumps import blurred_rows, find_clumps
+from spanlink.methods.clumps import blurred_rows, find_clumps, is_badly_blurred
 from spanlink.methods.cores import Cores
 from spanlink.methods.draft.bridges import connect, link_groups, scout
 from spanlink.methods.run import Run
@@ -29,8 +29,9 @@ class Depth(NamedTuple):
 
     visits: int = 4  # cells that a point searches, at most
     neighbours: int = 4  # that it keeps and measures, since codes misjudge the order of the nearest few
-    near_groups: int = 16  # that each well-separated cluster is bridged to, at most
-    scouts: bool = False  # whether they look for shorter top edges, which a whole verification finds for less
+    near_groups: int = 16  # that each well-separated cluster is bridged to, at most; 0 leaves the top as it is
+    # Whether most of it stays unverified. Then scouts look for shorter top edges, and every clump is drafted again.
+    is_final: bool = False
 
 
 def draft(run: Run, codes: Codes, depth: Depth = Depth(), cores: Cores | None = None) -> None:
@@ -40,13 +41,16 @@ def draft(run: Run, codes: Codes, depth: Depth = Depth(), cores: Cores | None = 
         _draft_each(run, level, depth, cores)
         blurred = [part for part in level if part.coder.blur]
         orders = run.orders([part.points for part in blurred])
-        level = [finer for part, order in zip(blurred, orders, strict=True) for finer in _finer(run, part, order)]
+        level = [
+            finer for part, order in zip(blurred, orders, strict=True) for finer in _finer(run, part, order, depth)
+        ]
 
 
-def _finer(run: Run, codes: Codes, order: LeafOrder) -> Iterator[Codes]:
+def _finer(run: Run, codes: Codes, order: LeafOrder, depth: Depth) -> Iterator[Codes]:
     clumps = [clump for clump in find_clumps(codes, order) if clump != (0, len(codes))]
     for start, stop in clumps:
-        yield run.encode(np.sort(codes.points[order.leaves[start:stop]]))
+        if depth.is_final or is_badly_blurred(codes, order, start, stop):
+            yield run.encode(np.sort(codes.points[order.leaves[start:stop]]))
     if len(rows := blurred_rows(codes, order, clumps)) > 1:
         yield codes.coder.finest.encode(run.space, np.sort(codes.points[rows]), run.workers)
 
@@ -69,9 +73,9 @@ def _draft_each(run: Run, sets: list[Codes], depth: Depth, cores: Cores | None) 
                 _link(run, codes, neighbours)
     connect(run, indexes)
     del indexes, cells
-    if run.ceiling == np.inf:
+    if run.ceiling == np.inf and depth.near_groups:
         link_groups(run, sets, depth.near_groups)
-        if depth.scouts:
+        if depth.is_final:
             scout(run, sets)
 
 

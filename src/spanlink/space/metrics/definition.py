@@ -25,7 +25,7 @@ class Table(NamedTuple):
 
 
 def numbers(X: Any, fitted: Any, workers: Workers) -> Table:
-    data = as_rows(X)
+    data = as_rows(X, workers)
     return Table(data, data.shape[1])
 
 
