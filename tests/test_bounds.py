@@ -133,6 +133,6 @@ def test_the_float_tiles_compile_to_arm_vectors(bits):
     for term in TERMS:
 
         def emit(builder, words, term=term):
-            emit_dense(builder, term, bits, "arm-dotprod", words[:4], words[4])
+            emit_dense(builder, term, bits, "arm-dotprod", words[:5], words[5])
 
-        assert (".4s" if bits == 32 else ".2d") in compile_for_arm([I64] * 4 + [ir.DoubleType()], emit)
+        assert (".4s" if bits == 32 else ".2d") in compile_for_arm([I64] * 5 + [ir.DoubleType()], emit)

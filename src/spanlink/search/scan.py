@@ -267,10 +267,10 @@ def _settle(job: Scan) -> None:
         point, other = _point(columns, column), _point(rows, row)
         is_same = point == other and columns.space.source == rows.space.source
         length = 0.0 if is_same else distance(columns.space, point, rows.space, other)
-        if _keep_nearest(job, column, row, length) if job.findings.k else _keep_pair(job, slot, length):
-            # Finer codes would have passed it too, and it lowers a threshold.
-            job.state.credits[column // PANEL] += 2 * (job.costs.sift + job.costs.distance)
-            tally.found += 1
+        is_kept = _keep_nearest(job, column, row, length) if job.findings.k else _keep_pair(job, slot, length)
+        tally.found += is_kept
+        if length < waiting.thresholds[slot]:  # so finer codes would have passed it too
+            job.state.credits[column // PANEL] += job.costs.sift + job.costs.distance
     tally.measured, tally.waiting = tally.measured + tally.waiting, 0
 
 

@@ -126,7 +126,7 @@ def _find_margins(units: Units, codes: Any, centres: Any, panels: Array, blocks:
 def _list_near(
     codes: Any, centres: Any, blocks: _Blocks, own: int, thresholds: Array, worth: float, near: _Near
 ) -> tuple[int, int]:
-    """Returns how many rows all columns meet, and how many fronts there are. A front needs ``worth`` rows to repay it."""
+    """Returns how many rows all columns meet, and how many fronts there are. ``worth`` rows repay a front."""
     keys(centres, centres, own, blocks.numbers, len(thresholds), near.apart)
     count = fronts = near.fronts[0] = 0
     for block in range(len(thresholds)):

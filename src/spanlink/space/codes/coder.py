@@ -56,6 +56,9 @@ class Coder(ABC):
         """The size of a panel that any of these code rows can be packed into."""
         return (self.words + 1) * PANEL
 
+    def panels(self, count: int, words: int) -> Array:
+        return aligned((count, words), np.int32)
+
     def from_bytes(self, values: Array) -> "Codes":
         """Codes that stand for no point, such as means. Only a linear coder has them."""
         raise NotImplementedError
@@ -104,8 +107,8 @@ class Codes:
         return _limit(self.record, float(threshold), float(slack))
 
     def panels(self, count: int) -> Array:
-        """Scratch space for ``count`` packed panels."""
-        return aligned((count, int(self.record["panel_words"])), np.int32)
+        """Scratch space for ``count`` packed panels, which must all meet rows of one table."""
+        return self.coder.panels(count, int(self.record["panel_words"]))
 
 
 def float_limit(scale: float = 1.0, power: float = 1.0, excess: float = 1.0, is_share: bool = False) -> dict[str, Any]:

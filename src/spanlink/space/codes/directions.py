@@ -14,6 +14,7 @@ from spanlink.space.codes.costs import coding_cost, key_cost
 from spanlink.space.codes.steps import Dot
 
 QUERIES = 256  # sampled rows that are compared with the rest of the sample
+LEAST_WIDE = 24  # bytes. With a row's two terms, this and every 32 more fill whole half cache lines.
 _TRIAL_COST, _DIRECTION_COST = 2**25, 4  # of trying a few sizes on the sample; for each term of the decomposition
 _WORTH_SHORTENING = 0.85  # the sample misses the nearest pairs, so it flatters short codes
 _KEPT_SHARE = 0.9  # of a near pair's squared distance that wide codes keep, so that they rank and sift well
@@ -55,8 +56,7 @@ def wide_size(sample: Array, directions: Array) -> int:
     differences = queries - rows[(_squares(rows) - 2 * queries @ rows.T).argmin(axis=1)]
     kept = np.cumsum((differences @ directions.astype(np.float32)) ** 2, axis=1)
     is_enough = (kept >= _KEPT_SHARE * _squares(differences)[:, None]).mean(axis=0) >= 0.5
-    # With a row's two terms, these sizes fill whole half cache lines.
-    return next((size for size in range(24, directions.shape[1] + 2, 32) if is_enough[size - 2]), 0)
+    return next((size for size in range(LEAST_WIDE, directions.shape[1] + 2, 32) if is_enough[size - 2]), 0)
 
 
 def short_size(

@@ -3,6 +3,7 @@
 A panel holds its 64 columns on their side, ``[axis][column]``. LLVM splits wide vectors to suit the processor.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -16,6 +17,7 @@ from spanlink.space.codes.tiles import PANEL, TILE_ROWS
 # What a term costs, in instructions.
 TERMS = {"square": 2, "absolute": 3, "greatest": 3, "unequal": 3, "power": 28}
 TERMS |= {"braycurtis": 6, "canberra": 8, "jensenshannon": 56}
+_AXES_PER_CHECK, _BIT = 16, ir.IntType(1)
 _LONG_TERMS = ("power", "jensenshannon")  # whose constants need the registers
 
 
@@ -139,8 +141,11 @@ class _Floats:
 
 
 def emit_dense(builder: Any, term: str, bits: int, processor: str, arguments: list[Any], p: Any) -> None:
-    """Store the values ``[row][column]`` of TILE_ROWS rows, which lie one after another, against a panel."""
-    rows, width, panel, values = arguments
+    """Store the values ``[row][column]`` of TILE_ROWS rows, which lie one after another, against a panel.
+
+    A value that is above its column's cutoff may be left too low.
+    """
+    rows, width, panel, cutoffs, values = arguments
     parts = ["absolute", "sum"] if term == "braycurtis" else [term]  # the sums that each pair needs
     lanes = PROCESSORS[processor].lanes * 32 // bits
     vectors = 1 if term in _LONG_TERMS else PROCESSORS[processor].vectors // len(parts)
@@ -149,13 +154,27 @@ def emit_dense(builder: Any, term: str, bits: int, processor: str, arguments: li
     with cgutils.for_range_slice(builder, I64(0), I64(PANEL), I64(lanes * vectors)) as (strip, _):
         columns = [builder.add(strip, I64(lanes * vector)) for vector in range(vectors)]
         totals = [[[floats.zero() for _ in parts] for _ in columns] for _ in range(TILE_ROWS)]
-        with cgutils.for_range(builder, width) as axis:
-            loaded = [floats.load(panel, builder.add(builder.mul(axis.index, I64(PANEL)), c)) for c in columns]
-            for row, row_totals in enumerate(totals):
-                value = floats.spread(rows, builder.add(builder.mul(width, I64(row)), axis.index))
-                for sums, column in zip(row_totals, loaded, strict=True):
-                    for part, total in zip(parts, sums, strict=True):
-                        builder.store(floats.add_term(part, builder.load(total), column, value, p), total)
+        done, step = builder.append_basic_block("done"), I64(_AXES_PER_CHECK if term == "greatest" else 2**30)
+        with cgutils.for_range_slice(builder, I64(0), width, step) as (first, _):
+            end = call_llvm(builder, "llvm.smin.i64", I64, builder.add(first, step), width)
+            with cgutils.for_range(builder, end, start=first) as axis:
+                loaded = [floats.load(panel, builder.add(builder.mul(axis.index, I64(PANEL)), c)) for c in columns]
+                for row, row_totals in enumerate(totals):
+                    value = floats.spread(rows, builder.add(builder.mul(width, I64(row)), axis.index))
+                    for sums, column in zip(row_totals, loaded, strict=True):
+                        for part, total in zip(parts, sums, strict=True):
+                            builder.store(floats.add_term(part, builder.load(total), column, value, p), total)
+            if term == "greatest":  # unlike a sum, it is often above every cutoff after a few axes
+                are_above = [
+                    builder.fcmp_ordered(">", builder.load(sums[0]), floats.load(cutoffs, column))
+                    for row_totals in totals
+                    for sums, column in zip(row_totals, columns, strict=True)
+                ]
+                everywhere = functools.reduce(builder.and_, are_above)
+                with builder.if_then(call_llvm(builder, f"llvm.vector.reduce.and.v{lanes}i1", _BIT, everywhere)):
+                    builder.branch(done)
+        builder.branch(done)
+        builder.position_at_end(done)
         for row, row_totals in enumerate(totals):
             for sums, column in zip(row_totals, columns, strict=True):
                 value = floats.share(*map(builder.load, sums)) if term == "braycurtis" else builder.load(sums[0])
@@ -183,7 +202,7 @@ def dense_values(typing: Any, term: Any, dtype: Any, processor: Any, arguments: 
         words, bits = cgutils.unpack_tuple(builder, values[3]), dtype.instance_type.bitwidth
         emit_dense(builder, term.literal_value, bits, processor.literal_value, words, values[4])
 
-    return types.void(term, dtype, processor, types.UniTuple(types.int64, 4), types.float64), emit
+    return types.void(term, dtype, processor, types.UniTuple(types.int64, 5), types.float64), emit
 
 
 @intrinsic

@@ -3,8 +3,8 @@
 Nothing cancels in such a sum, and it has no scale to fit, so it bounds the cost of any data that bytes cannot resolve.
 Float32 is tried first. Float64 takes the pairs that are within float32's rounding of their thresholds, such as ties.
 
-A panel holds, one after another: each column's float64 error; room for one row in float64; room for a tile's rows; and
-the columns on their side.
+A panel holds, one after another: each column's float64 error; where its *shelf* is; room for one row in float64; and
+the columns on their side. The shelf keeps rows that have been read, with their numbers, for all panels that meet them.
 """
 
 import functools
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from spanlink.runtime.compile import Array, jitable, routine, vectorised
-from spanlink.runtime.memory import CACHE_LINE, address, pointer, stack
+from spanlink.runtime.memory import CACHE_LINE, address, aligned, pointer, stack
 from spanlink.runtime.processors import available
 from spanlink.space.codes.coder import Coder
 from spanlink.space.codes.costs import distance_cost, pair_cost
@@ -27,6 +27,9 @@ _TILE_VALUES = TILE_ROWS * PANEL
 _POWER_ROUNDING = 256  # times p: a logarithm of up to 127 is rounded, and then so is its product with p
 _LOGARITHM_ROUNDING = 128  # two logarithms of a few roundings each, which may cancel to an eighth
 _TRUE_TERMS = {"power": 40, "jensenshannon": 100, "canberra": 2}  # what a column costs in a true distance, if not 1
+_HEAD = 8 * PANEL + CACHE_LINE  # bytes of a panel: the errors, then its shelf's address and last slot
+_SLOTS, _SHELF_BYTES = 1024, 2**19  # a slot for each row of a scan's chunk, if that fits the second-level cache
+_NUMBER_BYTES = 4 * _SLOTS + CACHE_LINE
 _BLUR = 16  # pads
 
 
@@ -52,7 +55,15 @@ class _TileCoder(MeasuredCoder):
         return value_fields(*routines, features=self._width, **self._parameters)
 
     def panel_words(self, table: Array) -> int:
-        return (8 * PANEL + _room(self._width) * (8 + np.dtype(self._dtype).itemsize * (TILE_ROWS + PANEL))) // 4
+        return (_HEAD + _room(self._width) * (8 + np.dtype(self._dtype).itemsize * PANEL)) // 4
+
+    def panels(self, count: int, words: int) -> Array:
+        row_bytes = self._width * np.dtype(self._dtype).itemsize
+        slots = _SLOTS if count > 1 and row_bytes * _SLOTS <= _SHELF_BYTES else 1
+        space = aligned((count * words + (_NUMBER_BYTES + (slots + TILE_ROWS) * row_bytes) // 4,), np.int32)
+        panels = space[: count * words].reshape(count, words)
+        panels.view(np.int64)[:, PANEL : PANEL + 2] = space[count * words :].ctypes.data, slots - 1
+        return panels
 
 
 class FloatCoder(_TileCoder):
@@ -90,13 +101,6 @@ def _room(width: int) -> int:
     return -(-4 * width // CACHE_LINE) * CACHE_LINE // 4
 
 
-@jitable
-def _sections(codes: Any, panel: int, size: int) -> tuple[int, int, int]:
-    """The addresses of the room for one row, the room for a tile's rows, and the columns."""
-    one, room = panel + 8 * PANEL, _room(codes.features)
-    return one, one + 8 * room, one + (8 + size * TILE_ROWS) * room
-
-
 @vectorised
 def _error(codes: Any, row: Any) -> float:
     """Bounds how far rounding to float32 moves this column and a row of its length, together, in the metric's norm."""
@@ -112,8 +116,8 @@ def _routines(term: str, dtype: Any, processor: str) -> tuple[int, int]:
     size = np.dtype(dtype).itemsize
 
     def pack(codes: Any, column_list: int, count: int, panel: int) -> int:
-        one, _, start = _sections(codes, panel, size)
-        row, columns = pointer(one, np.float64), pointer(start, dtype)
+        one = panel + _HEAD
+        row, columns = pointer(one, np.float64), pointer(one + 8 * _room(codes.features), dtype)
         for column in range(count):
             named = code_row(codes, column_list, column)
             embed(rows_at(named[0]), named[1], one)
@@ -123,18 +127,27 @@ def _routines(term: str, dtype: Any, processor: str) -> tuple[int, int]:
         return 0
 
     def tile(codes: Any, rows: int, count: int, panel: int, limits: int, thresholds: int, masks: int, keys: int) -> int:
-        one, several, columns = _sections(codes, panel, size)
         values, cutoffs, width = stack(_TILE_VALUES, dtype), stack(PANEL, dtype), codes.features
+        shelf, last_slot = pointer(panel, np.int64)[PANEL], pointer(panel, np.int64)[PANEL + 1]
+        one, columns = panel + _HEAD, panel + _HEAD + 8 * _room(width)
         set_cutoffs(codes, limits, thresholds, panel, cutoffs)
         for first in range(0, count, TILE_ROWS):
+            slot = (rows // 4 + first) & last_slot
+            numbers, several = pointer(shelf + 4 * slot, np.int32), shelf + _NUMBER_BYTES + size * width * slot
             for offset in range(min(TILE_ROWS, count - first)):
+                number = pointer(rows, np.int32)[first + offset] + 1
+                if numbers[offset] == number:
+                    continue
                 named = code_row(codes, rows, min(first + offset + TILE_ROWS, count - 1))
                 prefetch_point(rows_at(named[0]), named[1])
                 named, place = code_row(codes, rows, first + offset), several + size * width * offset
                 embed(rows_at(named[0]), named[1], place if size == 8 else one)
                 for axis in range(0 if size == 8 else width):
                     pointer(place, dtype)[axis] = pointer(one, np.float64)[axis]
-            dense_values(term, dtype, processor, (several, width, columns, address(values)), codes.power)
+                numbers[offset] = number
+            dense_values(
+                term, dtype, processor, (several, width, columns, address(cutoffs), address(values)), codes.power
+            )
             for offset in range(min(TILE_ROWS, count - first)):
                 judge(pointer(address(values) + size * PANEL * offset, dtype), cutoffs, first + offset, masks, keys)
         return count

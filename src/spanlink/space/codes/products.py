@@ -134,7 +134,9 @@ def _routines(processor: str) -> tuple[int, int]:
                 prefetch_point(rows_at(named[0]), named[1])
                 row, out = _read(codes, rows, first + offset, spare), pointer(several + 4 * width * offset, np.float32)
                 _shift_row(codes, row, pointer(panel, np.float64), out)
-            dense_values("product", np.float32, processor, (several, width, columns, address(values)), 1.0)
+            dense_values(
+                "product", np.float32, processor, (several, width, columns, address(cutoffs), address(values)), 1.0
+            )
             for offset in range(min(TILE_ROWS, count - first)):
                 row_values = pointer(address(values) + 4 * PANEL * offset, np.float32)
                 judge(row_values, cutoffs, first + offset, masks, as_int64(0))

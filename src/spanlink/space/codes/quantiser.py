@@ -21,6 +21,7 @@ from spanlink.runtime.processors import available
 from spanlink.runtime.workers import Workers
 from spanlink.space.codes.coder import Coder, Codes
 from spanlink.space.codes.directions import (
+    LEAST_WIDE,
     is_worth_a_trial,
     most_directions,
     principal_directions,
@@ -66,7 +67,8 @@ class Quantiser(Coder):
         sample = self._sample()
         self._fit_box(sample)
         norms = self._centre(sample)
-        may_narrow = most_directions(len(points), space.axes) and repays(space.axes // 4, space.axes, pairs_per_row)
+        has_directions = most_directions(len(points), space.axes) + 1 >= LEAST_WIDE
+        may_narrow = has_directions and repays(space.axes // 4, space.axes, pairs_per_row)
         size = wide_size(sample, self._directions()) if may_narrow else 0
         self._fit(sample, norms, size if repays(size, space.axes, pairs_per_row) else 0, "dot")
 
@@ -89,8 +91,9 @@ class Quantiser(Coder):
     def _sample(self) -> Array:
         """Embedded rows, drawn anew each time, in a random order."""
         space, points = self._source
+        rows = min(max(len(points) // 8, _SAMPLE_ROWS // 4), _SAMPLE_ROWS)
         least = max(16, _SAMPLE_VALUES // space.axes, 2 * most_directions(len(points), space.axes))
-        return space.embed(self._rng.choice(points, min(len(points), _SAMPLE_ROWS, least), replace=False))
+        return space.embed(self._rng.choice(points, min(len(points), rows, least), replace=False))
 
     def _directions(self) -> Array:
         """They come from a sample of their own, as they would flatter the sample that judges them."""
