@@ -77,9 +77,10 @@ def smoothing_and_hdbscan(X, count):
     return without_noise(rows, spanlink.fit(rows, "cosine", min_samples=15, n_jobs=1).hdbscan(least_size(X, count)))
 
 
-def umap_and_hdbscan(X, count):
+def umap_and_hdbscan(X, count, is_default=True):
     """UMAP has BERTopic's settings."""
-    rows = UMAP(15, 5, metric="cosine", min_dist=0.0, random_state=0, n_jobs=1).fit_transform(X)
+    model = UMAP(15, 5, metric="cosine", min_dist=0.0, random_state=0, n_jobs=1, compatibility_layout=is_default)
+    rows = model.fit_transform(X)
     return without_noise(rows, hdbscan.HDBSCAN(least_size(X, count), 15, core_dist_n_jobs=1).fit_predict(rows))
 
 
@@ -89,6 +90,7 @@ METHODS = {
     "Genie alone": genie,
     "k-means": lambda X, count: KMeans(count, n_init=10, random_state=0).fit_predict(X),
     "UMAP, hdbscan": umap_and_hdbscan,
+    "new UMAP, hdbscan": lambda X, count: umap_and_hdbscan(X, count, is_default=False),
 }
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)

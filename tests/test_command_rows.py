@@ -79,6 +79,12 @@ def test_a_priority_takes_the_files_decimal_mark():
     assert lines("deduplicate - -d 1 --priority rank --only kept", table)[1:] == ['b,"10,5"']
 
 
+def test_hexadecimal_hashes():
+    _written("id,hash\na,ffd8e0c0c0e0f0f8\nb,ffd8e0c0c0e0f0fb\nc,0123456789abcdef\n")
+    assert lines("deduplicate other.csv -m bits -d 4 --only dropped")[1:] == ["b,0,a,2.0"]
+    assert lines("nearest other.csv other.csv -m bits -k 2 -d 4")[1:3] == ["a,a,0.0", "a,b,2.0"]
+
+
 def test_distances_in_a_file():
     np.save("condensed.npy", [1.0, 5, 4])
     assert lines("deduplicate condensed.npy -m precomputed -d 1 --only kept") == ["row", "0", "2"]

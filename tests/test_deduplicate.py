@@ -82,6 +82,12 @@ def test_ties_go_to_the_row_that_was_kept_first(metric, kind):
     assert_greedy(table, X, matrix, threshold, priority)
 
 
+def test_hashes():
+    hashes = np.random.default_rng(4).integers(2**16, size=900).astype(np.uint64) << np.uint64(48)
+    matrix = np.bitwise_count(hashes[:, None] ^ hashes).astype(float)
+    assert_greedy(spanlink.deduplicate(hashes, "bits", distance=3), hashes, matrix, 3)
+
+
 def test_a_matrix_a_graph_and_a_function():
     rng = np.random.default_rng(2)
     X, priority = rng.permutation(np.indices((40, 20)).reshape(2, -1).T).astype(float), rng.integers(9, size=800)
@@ -161,6 +167,7 @@ def test_the_highest_priority_is_kept(priority):
         ({}, "either distance or similarity"),
         ({"distance": 1, "similarity": 0.5}, "either distance or similarity"),
         ({"similarity": 0.5}, "not euclidean; use distance"),
+        ({"distance": 4, "metric": "hamming"}, 'metric="bits"'),
         ({"distance": -1}, "distance must be a number"),
         ({"distance": 1, "effort": 2}, "no option 'effort'"),
         ({"distance": 1, "priority": [1, 2]}, "one value for each of the 3 rows"),

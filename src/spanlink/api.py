@@ -1,8 +1,6 @@
 """The public functions."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,7 @@ from spanlink.runtime.workers import Workers
 from spanlink.space.inputs import open_space, split_options
 from spanlink.space.metrics.functions import FUNCTION
 from spanlink.space.metrics.names import metric_name
-from spanlink.space.validation import MAX_ROWS, RowError, as_array
+from spanlink.space.validation import MAX_ROWS, as_array, naming_rows
 from spanlink.tables.frames import as_data
 from spanlink.tree.comparison import correlation
 from spanlink.tree.dendrogram import linkage_edges
@@ -85,7 +83,7 @@ def fit(
     if len(shape) == 2 and isinstance(shape[0], int) and shape[0] <= MAX_ROWS:
         require_memory(shape[0] * _ROW_BYTES, f"a tree of {shape[0]:,} rows", "fit fewer rows")
     names = None if ids is None else np.array([str(name) for name in ids], np.dtypes.StringDType())
-    with Workers(n_jobs, progress) as workers, _naming(names):
+    with Workers(n_jobs, progress) as workers, naming_rows(names):
         space = open_space(X, metric, metric_options, workers)
         if names is not None and len(names) != space.n_rows:
             raise ValueError(f"there are {len(names):,} ids for {space.n_rows:,} rows")
@@ -102,17 +100,6 @@ def fit(
             metric_options=space.metric.options,
             ids=names,
         )
-
-
-@contextmanager
-def _naming(ids: Array | None) -> Iterator[None]:
-    """Errors call rows by their ids."""
-    try:
-        yield
-    except RowError as error:
-        if ids is None or max(error.rows) >= len(ids):
-            raise
-        raise error.named(ids) from None
 
 
 def linkage(

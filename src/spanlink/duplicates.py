@@ -7,7 +7,6 @@ import numpy as np
 
 from spanlink.methods.deduplication import find_survivors
 from spanlink.methods.run import Run
-from spanlink.runtime.arguments import real_number
 from spanlink.runtime.compile import Array
 from spanlink.runtime.errors import InputError, Parameter
 from spanlink.runtime.workers import Workers
@@ -16,7 +15,7 @@ from spanlink.space.metrics.functions import FUNCTION
 from spanlink.space.metrics.names import metric_name
 from spanlink.space.validation import RowError, naming_rows
 from spanlink.tables.frames import as_data
-from spanlink.tree.similarity import ROUNDING, height_of
+from spanlink.tree.similarity import ROUNDING, checked_distance, height_of
 
 
 def deduplicate(
@@ -41,7 +40,7 @@ def deduplicate(
     distance : float
         Rows at this distance or less are duplicates.
     similarity : float
-        Or those this similar or more, under jaccard, cosine or correlation.
+        Or those this similar or more, under jaccard, dice, cosine or correlation.
     priority : (rows,) numbers, booleans or dates, optional
         Rows with higher values are taken first. Equal values, and by default all rows, are taken in the order of X.
 
@@ -82,7 +81,7 @@ def find_threshold(metric: str, distance: Any, similarity: Any) -> float:
     if (distance is None) == (similarity is None):
         raise InputError("give either ", Parameter("distance"), " or ", Parameter("similarity"))
     if similarity is None:
-        return real_number("distance", distance)
+        return checked_distance("distance", distance, metric)
     return height_of("similarity", similarity, metric, "distance") + ROUNDING
 
 
