@@ -13,6 +13,14 @@ def output(monkeypatch, capsys, script, *arguments):
     return capsys.readouterr().out.splitlines()
 
 
+def test_the_demo_finds_leaks_and_removes_them(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    leaks = [int(line.split()[0]) for line in output(monkeypatch, capsys, "demo.py") if " after " in line]
+    assert leaks[0] > leaks[1] == 0
+    assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_topics_finds_every_subject(monkeypatch, capsys):
     lines = output(monkeypatch, capsys, "topics.py", "--topics", 5)
     for found in (lines[1:6], lines[7:]):

@@ -10,8 +10,14 @@ from commands import run
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-# Their commands are run too, beside the files of these folders of examples.
-GUIDES = {"outbreaks.md": "outbreak", "duplicates.md": "duplicates", "topics.md": None}
+# Their commands are run too, in a copy of this folder of examples/, or else beside a copy of examples/ itself.
+GUIDES = {
+    "README.md": "",
+    "duplicates.md": "duplicates",
+    "molecules.md": "molecules",
+    "outbreaks.md": "outbreak",
+    "topics.md": "",
+}
 
 
 def python_blocks(page):
@@ -38,8 +44,8 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch, capsys):
     """In a guide, a block of text shows what the Python block before it prints."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
-    if folder := GUIDES.get(page.name):
-        shutil.copytree(ROOT / "examples" / folder, ".", dirs_exist_ok=True)
+    if (folder := GUIDES.get(page.name)) is not None:
+        shutil.copytree(ROOT / "examples" / folder, "." if folder else "examples", dirs_exist_ok=True)
     namespace, printed = {"__name__": "__main__"}, ""
     for number, (language, code) in enumerate(FENCED.findall(page.read_text(encoding="utf-8")), 1):
         if language == "python":
@@ -51,6 +57,11 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch, capsys):
             for command in code.split("$ spanlink ")[1:]:
                 words, _, shown = command.partition("\n")
                 assert_shown(run(*words.split()).stdout, shown)
+
+
+def test_the_readme_links_to_every_page_and_example():
+    linked = {ROOT / path for path in re.findall(r"\]\(([^)#]*)", prose(ROOT / "README.md"))}
+    assert {*PAGES[1:], *(ROOT / "examples").glob("*.py")} <= linked
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
