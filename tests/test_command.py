@@ -352,7 +352,7 @@ def test_audit_compare_and_verify_find_and_mend_a_wrong_tree(tree):
         ("cluster x.npy -d 2 --max-distance 1 --tree t", 1, "--max-distance 1"),
         ("cluster x.npy --effort 2", 1, "effort"),
         ("cluster x.npy --set n_jobs=2", 1, "no option"),
-        ("cluster x.npy --min-samples 99", 1, "samples is 99, but"),
+        ("cluster x.npy --min-samples 99", 1, "--min-samples is 99, but the data has"),
         ("cluster x.tree", 1, "saved tree"),
         ("info x.npy", 1, "not a spanlink tree"),
         ("plot x.tree -o picture.unknown", 1, "unknown"),

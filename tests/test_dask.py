@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pyte
 
 @pytest.fixture(scope="module")
 def client():
-    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**settings) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
@@ -83,7 +83,7 @@ def test_a_function_is_compiled_once_in_each_process(client):
 
 def test_errors_name_the_cause():
     X = np.random.default_rng(3).normal(size=(900, 5))
-    with pytest.raises(ValueError, match="on a Dask array"):
+    with pytest.raises(ValueError, match="on Dask, only"):
         spanlink.fit(da.from_array(X), algorithm="hnsw-mst")
     with pytest.raises(ValueError, match="sparse rows"):
         spanlink.fit(da.from_array(X).map_blocks(sparse.csr_matrix))

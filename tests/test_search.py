@@ -9,9 +9,14 @@ from scipy import sparse
 from searches import badly_drafted, barely_wrong, fitted
 
 import spanlink
+from spanlink.runtime.buckets import buckets
 from spanlink.runtime.processors import available
+from spanlink.runtime.workers import Workers
 from spanlink.search import ladder
+from spanlink.search.blocks import cut_into_blocks
+from spanlink.search.skipping import Skipper
 from spanlink.space.codes import costs, floats, quantiser, steps
+from spanlink.space.inputs import open_space
 
 DENSE = [
     ("euclidean", {}),
@@ -193,3 +198,46 @@ def test_ties_at_the_ceiling_merge(metric):
     X = one_hot(rng, 1500) if metric == "chebyshev" else rng.random((1500, 48))
     assert badly_drafted(X, metric, ceiling=1.0).tree.n_components == 1
     assert spanlink.fit(X, metric, min_samples=4, max_distance=1.0).n_components == 1
+
+
+def test_a_pair_at_the_ceiling_merges_among_many_just_above_it():
+    X = np.tile(np.eye(300, 301) * (1 + 1e-8), (2, 1))
+    X[300:, -1] = 1
+    mended, counters = badly_drafted(X, "chebyshev", ceiling=1.0)
+    assert mended.n_components == 300
+    assert counters["float64"]
+
+
+def twins_apart_in_the_remainder(rng):
+    X = np.tile(np.hstack([rng.normal(size=(1100, 7)), np.zeros((1100, 60))]), (2, 1))
+    X[np.arange(1100), 7 + np.arange(1100) % 60] = 1
+    return X
+
+
+@pytest.mark.parametrize("make", [twins_apart_in_the_remainder, lambda rng: rng.random((700, 1)) ** 4])
+def test_short_codes_that_lose_nothing_of_a_distance(make, monkeypatch):
+    monkeypatch.setattr(ladder, "_LEAST_SHORTENED", 1)
+    monkeypatch.setattr(quantiser, "most_directions", lambda count, width: min(width, 7))
+    monkeypatch.setattr(quantiser, "is_worth_a_trial", lambda *given: True)
+    monkeypatch.setattr(quantiser, "short_size", lambda *given: 8)
+    assert check(make(np.random.default_rng(10)))["sifted"]
+
+
+@pytest.mark.parametrize("columns", [1, 2, 20])
+@pytest.mark.parametrize("share", [0.02, 0.3])
+def test_skipping_with_fronts_keeps_every_pair_under_the_threshold(columns, share):
+    X = blobs(np.random.default_rng(11), 1600, columns, 4, 0.4)
+    matrix = distances(X)
+    with Workers() as workers:
+        codes = open_space(X, "euclidean", {}, workers).encode(np.random.default_rng(0), workers, 0)
+        blocks = cut_into_blocks(codes, codes.points, buckets(np.zeros(1600), 1), 448, workers)
+        skipper = Skipper(codes, codes.points, blocks, workers)
+    threshold, is_met, front_count = np.quantile(matrix, share), np.zeros(matrix.shape, bool), 0
+    for block, own in enumerate(np.split(blocks.items, blocks.starts[1:-1])):
+        fronts, rows, bounds = skipper.near(block, np.full(len(blocks.sizes), threshold), 1000.0)
+        is_met[np.ix_(own, rows[bounds[-1] :])] = True
+        for front, part in zip(fronts.reshape(-1, 64), np.split(rows, bounds[1:]), strict=False):
+            is_met[np.ix_(front, part)], front_count = True, front_count + 1
+    assert is_met[matrix < threshold].all()
+    assert front_count
+    assert not is_met.all()

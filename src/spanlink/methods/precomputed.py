@@ -11,6 +11,7 @@ from spanlink.methods.run import Run
 from spanlink.runtime.bits import float_bits
 from spanlink.runtime.buckets import buckets
 from spanlink.runtime.compile import Array, kernel
+from spanlink.runtime.errors import Parameter
 from spanlink.runtime.workers import spans
 from spanlink.search.nearest import Neighbours
 from spanlink.space.graph import GraphSpace
@@ -42,11 +43,10 @@ def _span_graph(run: Run, graph: GraphSpace) -> None:
     # Below a ceiling, such a row simply never merges.
     short = np.bincount(graph.ends.ravel(), minlength=graph.n_rows) < run.min_samples - 1
     if short.any() and run.ceiling == math.inf:
-        raise RowError(
-            f"this min_samples needs {run.min_samples - 1} neighbours for each row, but the graph has "
-            "fewer for {rows}; store more neighbours, lower min_samples, or give the graph's radius as max_distance",
-            np.flatnonzero(short),
-        )
+        least, needs = Parameter("min_samples"), f" needs {run.min_samples - 1} neighbours for each row"
+        problem = "this ", least, needs, ", but the graph has fewer for {rows}; "
+        advice = "store more neighbours, lower ", least, ", or give the graph's radius as ", Parameter("max_distance")
+        raise RowError((*problem, *advice), np.flatnonzero(short))
     if run.min_samples > 1:
         by_length = np.argsort(graph.lengths)
         incident = buckets(graph.ends[by_length].ravel(), graph.n_rows)

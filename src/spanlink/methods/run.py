@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 from spanlink.runtime.compile import Array
+from spanlink.runtime.errors import DATA, InputError, Parameter
 from spanlink.runtime.workers import Workers
 from spanlink.space.codes.coder import Codes
 from spanlink.space.space import Space
@@ -27,7 +28,9 @@ class Run:
         self, space: Space, workers: Workers, min_samples: int = 1, seed: int | None = 0, ceiling: float = math.inf
     ) -> None:
         if min_samples > space.counts.sum():
-            raise ValueError(f"min_samples is {min_samples}, but X has only {space.n_rows} rows")
+            raise InputError(
+                Parameter("min_samples"), f" is {min_samples}, but ", DATA, f" has only {space.n_rows} rows"
+            )
         self.space, self.min_samples, self.ceiling = space, min_samples, ceiling
         self.workers, self.rng, self.counters = workers, np.random.default_rng(seed), Counter[str]()
         self.restart()
