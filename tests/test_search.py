@@ -241,3 +241,28 @@ def test_skipping_with_fronts_keeps_every_pair_under_the_threshold(columns, shar
     assert is_met[matrix < threshold].all()
     assert front_count
     assert not is_met.all()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_a_huge_sparse_column_does_not_cancel(metric):
+    rng = np.random.default_rng(12)
+    X = np.column_stack([np.full(2000, 1.7e9), rng.random((2000, 200)) * (rng.random((2000, 200)) < 0.05)])
+    tree, counters = fitted(sparse.csr_array(X), metric)
+    np.testing.assert_allclose(tree.heights, spanlink.fit(X, metric).heights, rtol=1e-6)
+    assert counters["measured"] < math.comb(2000, 2) / 10
+
+
+def test_core_distances_that_the_draft_overstates():
+    X = np.random.default_rng(13).normal(size=(4000, 40))
+    matrix = reachability(distances(X), 10)
+    exact = spanlink.fit(X, min_samples=10)
+    assert_exact_tree(exact, matrix)
+    height = float(np.median(exact.heights))
+    rough = spanlink.fit(X, algorithm="approximate", effort=0.01, min_samples=10, max_distance=height)
+    assert rough.n_components > rough.verify(X, above=height).n_components == exact.cut(distance=height).max() + 1
+
+
+def test_tied_neighbours_give_the_same_edges_on_any_number_of_threads():
+    X = np.random.default_rng(14).integers(3, size=(6000, 32))
+    first, *others = (spanlink.fit(X, min_samples=15, n_jobs=jobs).edges for jobs in (1, 4, 7))
+    np.testing.assert_array_equal(others, [first, first])

@@ -104,8 +104,9 @@ def _worst_errors(run: Run, ladder: Ladder, order: LeafOrder, cores: Cores | Non
         ends, weights = Edges.join(found)
         if (known := exact_cores(ends.ravel())) is not None:
             weights = np.maximum(weights, known[ends].max(axis=1))
+        ends, weights = Edges(ends, weights).pick((weights <= run.ceiling) & (weights < np.inf))
         shares = 1 - weights / order.cophenetic(*ends.T)
-        shares[(weights > run.ceiling) | (shares < _ROUNDING)] = 0
+        shares[shares < _ROUNDING] = 0
         np.maximum.at(errors, ends.ravel(), np.repeat(shares, 2))
         # After so many pairs, go on without the sampled points that are known to violate.
         unknown = points[errors[points] == 0] if left < 0 else points[:0]

@@ -82,9 +82,10 @@ class Cores:
             run.space.check()
 
     def make_most_exact(self, ladder: Ladder, order: LeafOrder) -> float:
-        """Find the nearest of nearly all points at once, in half the pairs. Returns the height up to which it did.
+        """Find the nearest of nearly all points at once, in half the pairs.
 
-        ``order`` is that of a forest under these bounds, so a pair under either end's bound violates it.
+        Returns the height up to which the bounds are then exact, or -1. ``order`` is that of a forest under these
+        bounds, so a pair under either end's bound violates it.
         """
         run, size, k = self._run, len(self.bounds), self.needed
         reach = min(float(np.quantile(self.bounds, _SHARE_AT_ONCE, method="lower")), run.ceiling)
@@ -100,7 +101,9 @@ class Cores:
             return outcome
 
         def take(part: slice) -> None:
-            lengths, points = (-table.reshape(size, k)[part] for table in heaps)
+            # A heap's layout depends on which thread came first.
+            places = np.argsort(heaps.items.reshape(size, k)[part], axis=1)
+            lengths, points = (-np.take_along_axis(table.reshape(size, k)[part], places, axis=1) for table in heaps)
             own, lengths = np.r_[part], np.where(points < 0, np.inf, lengths)
             self.take(Neighbours(own, np.column_stack([np.zeros(len(own)), lengths]), np.column_stack([own, points])))
 
@@ -109,7 +112,7 @@ class Cores:
         for unit, outcome in zip(search.plan.units, run.workers.map(scan, search.plan.units), strict=True):
             if not outcome.is_complete:  # the bounds are too poor
                 stop[0] = 1
-                return 0.0
+                return -1.0
             run.counters.update(outcome.counters)
             run.workers.progress.advance(unit.pairs)
         run.workers.each(take, spans(size, 1 + 4 * _MEASURED // k))
@@ -165,7 +168,7 @@ def edges_to(points: Array, neighbours: Array, lengths: Array) -> Edges:
 
 @kernel
 def _enter(ends: Array, lengths: Array, heaps: Heaps, k: int) -> None:
-    """Each point has a heap of its k nearest, as minus the distance and minus the point. The order does not matter."""
+    """Each point has a heap of its k nearest, as minus the distance and minus the point."""
     for pair in range(len(lengths)):
         for side in range(2):
             start, other = as_int64(ends[pair, side]) * k, as_int64(ends[pair, 1 - side])

@@ -65,8 +65,8 @@ def _draft_with_cores(run: Run, codes: Codes, effort: Effort, cores: Cores, floo
     if is_listed:
         cores.reweigh(given, drafted)
     ladder, order = lined_up(run, codes)
-    done = cores.make_most_exact(ladder, order) if is_listed and not floor and cores.needed else floor
-    if done < run.ceiling or not done:
-        cores.make_exact(ladder, order, cores.bounds > done, guesses=not is_listed)
+    done = cores.make_most_exact(ladder, order) if is_listed and not floor and cores.needed else -1.0
+    if done < run.ceiling and floor <= run.ceiling:
+        cores.make_exact(ladder, order, cores.bounds > max(done, floor), guesses=not is_listed)
     cores.reweigh(given, drafted)
     return floor

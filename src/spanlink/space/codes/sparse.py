@@ -1,7 +1,8 @@
 """The float tiles of sparse rows, which bound the rows' product from above: in float32, and where that fails, float64.
 
 With each row's squared length as its *term*, ``term + term - 2 * product`` then bounds the squared distance from below.
-For jaccard that counts the differing columns, and for cosine, on rows of squared length 1/2, it is the distance itself.
+For jaccard that counts the differing columns, and for cosine, on unit rows, it is twice the distance. The sum cancels
+if the rows lie far from the origin, so a column that most rows hold has its median taken off.
 
 An *entry* is an integer and a float of the same size. A row's first entry is the number of its others, and its term;
 the others are a feature and a value. A feature is a column. In very wide rows the columns wrap around, and a feature is
@@ -12,6 +13,7 @@ another: the columns' terms; the number of slots in use; the slot of each featur
 values, ``[slot][column]``. Slot 0 stays all zeros, and stands for the features that no column has.
 """
 
+import copy
 import functools
 import math
 from typing import Any
@@ -30,7 +32,8 @@ from spanlink.space.codes.tiles import PACK_SIGNATURE, PANEL, TILE_SIGNATURE
 _MOST_FEATURES = 2**18  # a panel has two words for each
 _AHEAD, _PREFETCH_BYTES = 8, 256  # so many rows ahead, the start of a row is prefetched
 _MERGE_COST = 60  # of an entry in a true distance, which merges two rows with a branch at each step
-_SAMPLE = 1024
+_SAMPLE = 256  # rows
+_LARGEST_ORIGIN = 2.0**960
 _BLUR = 64  # times the allowance for rounding, in a typical row
 _COUNT_PLACE = 8 * PANEL  # of the number of slots in use: behind terms of either precision
 
@@ -38,64 +41,91 @@ _COUNT_PLACE = 8 * PANEL  # of the number of slots in use: behind terms of eithe
 class SparseCoder(MeasuredCoder):
     """After its space and its point, a code row holds the address of its entries, and their number."""
 
-    def __init__(
-        self, space: Any, points: Array, pairs_per_row: float, rng: np.random.Generator, dtype: type = np.float32
-    ) -> None:
-        self._name, self._dtype, self._unit = space.metric.name, dtype, 1.0
+    def __init__(self, space: Any, points: Array, pairs_per_row: float, rng: np.random.Generator) -> None:
+        self._name, self._unit = space.metric.name, 1.0
+        self._dtype: type = np.float32
+        self._radius = space.metric.radius
         self._wraps = space.width > _MOST_FEATURES
         self._features = min(-(-space.width // PANEL) * PANEL, _MOST_FEATURES)
-        size, magnitudes = len(space.values) / space.n_rows, np.abs(space.values[:: len(space.values) // _SAMPLE + 1])
+        rows = np.sort(rng.choice(space.n_rows, min(space.n_rows, _SAMPLE), replace=False))
+        self._origin = (np.zeros(0, np.int32), np.zeros(0))
+        if self._name != "jaccard":
+            self._origin = _medians(self._embedded(space)[rows])
+        sample = self._embedded(space)[rows]
+        size, magnitudes = sample.nnz / len(rows), np.abs(sample.data)
+        self.pair_cost, self.distance_cost = pair_cost(2 * size + 16), distance_cost(_MERGE_COST * size)
         if self._name == "euclidean" and size:
             self._unit = 2.0 ** -max(math.frexp(np.median(magnitudes))[1], -1000)
-        self.pair_cost = pair_cost((2 * size + 16) * np.dtype(dtype).itemsize / 4)
-        self.distance_cost = distance_cost(_MERGE_COST * size)
-        if dtype is np.float64:
-            self.stage = "float64"
-            return
-        self.finer = SparseCoder(space, points, pairs_per_row, rng, np.float64)
-        share = _BLUR * float(_allowance(size, dtype))
-        if self._name == "euclidean" and size:
-            self.blur = math.sqrt(share * size) * float(np.quantile(magnitudes, 1 - 0.5 / max(size, 1)))
-        elif self._name == "cosine":
-            self.blur = share
+        self.finer = finer = copy.copy(self)
+        finer.finer, finer._dtype, finer.stage, finer.pair_cost = None, np.float64, "float64", 2 * self.pair_cost
+        if self._name != "jaccard" and size:
+            largest = float(np.quantile(magnitudes, 1 - 0.5 / max(size, 1)))  # in a typical row
+            self.blur = space.metric.radius.distance(math.sqrt(_BLUR * _allowance(size, np.float32) * size) * largest)
 
     @functools.cached_property
     def fields(self) -> dict[str, Any]:  # type: ignore[override]
-        parameters = {"factor": self._unit, "power": 2 if self._name == "euclidean" else 1} | precision(self._dtype, 0)
-        kind = {"features": self._features, "is_share": self._name == "jaccard"}
-        return value_fields(*_routines(self._dtype), **kind, **parameters)
+        parameters: dict[str, Any] = {"features": self._features, "is_share": self._name == "jaccard"}
+        if self._name == "euclidean":
+            parameters |= {"factor": self._unit, "power": 2}
+        elif self._name == "cosine":
+            parameters |= {"factor": self._radius.factor, "pad": self._radius.pad}
+        return value_fields(*_routines(self._dtype), **parameters, **precision(self._dtype, 0))
 
     def encode(self, space: Any, points: Array, workers: Workers) -> Codes:
-        key = (self._unit, self._dtype)
-        entries = space.coded[key] if key in space.coded else space.coded.setdefault(key, self._entries(space))
+        key = (self._unit, self._dtype, *(part.tobytes() for part in self._origin))
+        entries, starts = space.coded[key] if key in space.coded else space.coded.setdefault(key, self._entries(space))
         table, rows = self.named(space, points), space.source[points]
-        table.view(np.int64)[:, 2] = entries.ctypes.data + entries.strides[0] * (space.starts[rows] + rows)
-        table.view(np.int64)[:, 3] = space.starts[rows + 1] - space.starts[rows]
+        table.view(np.int64)[:, 2] = entries.ctypes.data + entries.strides[0] * (starts[rows] + rows)
+        table.view(np.int64)[:, 3] = starts[rows + 1] - starts[rows]
         return Codes(self, table, points)
 
     def panel_words(self, table: Array) -> int:
         slots = 1 + min(self._features, int(table.view(np.int64)[:, 3].max(initial=0)) * PANEL)
         return (_COUNT_PLACE + CACHE_LINE + 8 * self._features + np.dtype(self._dtype).itemsize * PANEL * slots) // 4
 
-    def _entries(self, space: Any) -> Array:
-        sizes, features = np.diff(space.starts), space.columns
+    def _embedded(self, space: Any) -> Any:
+        """The rows as the true distance sees them, less the origin."""
+        values = (
+            space.values / np.repeat(space.facts, np.diff(space.starts)) if self._name == "cosine" else space.values
+        )
+        rows, (columns, medians) = (
+            type(space.data)((values, space.columns, space.starts), space.data.shape),
+            self._origin,
+        )
+        if not len(columns):
+            return rows
+        count, starts = space.n_rows, np.arange(space.n_rows + 1) * len(columns)
+        return rows - type(rows)((np.tile(medians, count), np.tile(columns, count), starts), rows.shape)
+
+    def _entries(self, space: Any) -> tuple[Array, Array]:
+        """With the number of values before each row."""
+        embedded = self._embedded(space)
+        starts, features = embedded.indptr.astype(np.int64), embedded.indices
+        sizes = np.diff(starts)
         rows, allowances = np.repeat(np.arange(space.n_rows), sizes), _allowance(sizes, self._dtype)
         greatest = np.finfo(self._dtype).max ** 0.375  # so that no sum overflows; clipping moves no two rows apart
         with np.errstate(over="ignore"):
-            values = np.clip(space.values * self._unit, -greatest, greatest)
+            values = np.clip(embedded.data * self._unit, -greatest, greatest)
         terms = np.bincount(rows, values**2, space.n_rows)
-        if self._name == "cosine":
-            values, terms = values / np.sqrt(2 * terms)[rows], np.full(len(terms), 0.5)
         if self._name == "jaccard":  # whose small integers are exact
             allowances = np.zeros(len(sizes))
         if self._wraps:
             half = self._features // 2
             features, values = features % half + half * (values < 0), np.abs(values) * np.exp(allowances)[rows]
         entries = np.zeros((len(rows) + space.n_rows, 2), self._dtype)
-        firsts, others = space.starts[:-1] + np.arange(space.n_rows), np.arange(len(rows)) + rows + 1
+        firsts, others = starts[:-1] + np.arange(space.n_rows), np.arange(len(rows)) + rows + 1
         entries.view(np.int32)[firsts, 0], entries[firsts, 1] = sizes, terms * np.maximum(1 - allowances, 0)
         entries.view(np.int32)[others, 0], entries[others, 1] = features, values
-        return entries
+        return entries, starts
+
+
+def _medians(sample: Any) -> tuple[Array, Array]:
+    """The columns that most of some sparse rows hold, and a middle value of each, unless that could overflow."""
+    order = np.lexsort((sample.data, sample.indices))
+    columns, starts, counts = np.unique(sample.indices[order], return_index=True, return_counts=True)
+    medians = sample.data[order[starts + counts // 2]]
+    is_chosen = (2 * counts > sample.shape[0]) & (np.abs(medians) < _LARGEST_ORIGIN)
+    return columns[is_chosen], medians[is_chosen]
 
 
 def _allowance(sizes: Any, dtype: type) -> Array:
