@@ -1,4 +1,9 @@
-"""Single-linkage clustering of large, high-dimensional data."""
+"""Single-linkage clustering and HDBSCAN of large, high-dimensional data.
+
+Start with ``fit``, which returns a ``Hierarchy`` to cut into clusters. ``deduplicate`` and ``nearest`` find near
+duplicates and leaks, and ``outbreak_codes`` gives stable cluster codes. ``SingleLinkage``, ``HDBSCAN``, ``Genie`` and
+``NeighborSmoothing`` are scikit-learn estimators.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -7,8 +12,15 @@ from spanlink.api import cophenetic_correlation, fit, linkage
 from spanlink.configuration import show_config
 from spanlink.duplicates import deduplicate
 from spanlink.hierarchy import Hierarchy, load
+from spanlink.methods.audit import Audit
 from spanlink.neighbours import nearest
-from spanlink.outbreaks import outbreak_codes
+from spanlink.outbreaks import OutbreakCodes, outbreak_codes
+from spanlink.runtime.errors import InputError, InputWarning
+from spanlink.space.validation import RowError
+from spanlink.tree.condensed import Condensed
+from spanlink.tree.levels import Level, Pair
+from spanlink.tree.numbering import Labels
+from spanlink.tree.selection import Details
 
 if TYPE_CHECKING:
     from spanlink.estimators import HDBSCAN, Genie, NeighborSmoothing, SingleLinkage
@@ -18,9 +30,19 @@ __version__ = "0.1.0"
 __all__ = [
     "HDBSCAN",
     "HNSW",
+    "Audit",
+    "Condensed",
+    "Details",
     "Genie",
     "Hierarchy",
+    "InputError",
+    "InputWarning",
+    "Labels",
+    "Level",
     "NeighborSmoothing",
+    "OutbreakCodes",
+    "Pair",
+    "RowError",
     "SingleLinkage",
     "cophenetic_correlation",
     "deduplicate",

@@ -48,12 +48,17 @@ def fit(
     X : (rows, columns) array, tensor, data frame or sparse matrix
         Of any real dtype and layout, or of labels for "hamming" and "allelic". With "precomputed": a square or
         condensed distance matrix, or a sparse graph. In a frame, a column of vectors is the data, and a column of
-        names is the ids. It is never changed.
+        names is the ids. A Dask array or frame is fitted on Dask. ``X`` is never changed.
     metric : str or function
-        By SciPy's or scikit-learn's name; "bits"; "allelic"; "precomputed"; or a function of two rows that numba can
-        compile.
+        "euclidean", "sqeuclidean", "cosine", "correlation", "cityblock", "chebyshev", "minkowski", "seuclidean",
+        "mahalanobis", "braycurtis", "canberra", "jensenshannon", "hamming", "jaccard", "dice" or "haversine", as in
+        SciPy and scikit-learn. "bits" counts the bits that differ, and "allelic" the loci. "precomputed" reads the
+        distances from ``X``. A function takes two rows, and numba must be able to compile it.
     algorithm : str
-        "exact" is the default at every size.
+        - "exact", the default, gives the exact tree.
+        - "approximate" takes about linear time, for millions of rows. The result says which cuts are proven exact.
+        - "hnsw-mst", "hnsw-kruskal" and "hnsw-hssl" are the approximate methods of Okkels et al., on an HNSW graph.
+        - "vptree-hssl" is their exact baseline, which is slower than "exact".
     min_samples : int
         Above 1, link by HDBSCAN's mutual reachability. It counts the row itself, as in scikit-learn.
     max_distance : float, optional
@@ -69,8 +74,44 @@ def fit(
     progress : bool or None
         Whether to show a progress bar on stderr; by default, on long runs in a terminal or a notebook.
     **options
-        Of the algorithm, and of the metric: ``p`` (minkowski), ``V`` (seuclidean), ``VI`` (mahalanobis), ``packed``
-        (jaccard, dice), ``missing``, ``max_missing`` and ``unknown_calls`` (allelic).
+        Those of the algorithm and of the metric, listed below.
+
+    Returns
+    -------
+    Hierarchy
+        A tree, or a forest if ``max_distance``, ``min_similarity`` or a disconnected graph leaves rows apart.
+
+    Other Parameters
+    ----------------
+    effort : float, default 1
+        For "approximate". A higher value takes longer, and gives a closer tree with more of it proven.
+    max_degree, ef_construction, n_recorded : int
+        For the three HNSW algorithms: the settings of the graph, as in ``HNSW``.
+    index : HNSW, optional
+        For the same: a graph of ``X`` to use instead of building one.
+    layers : "all" or "bottom"
+        For "hnsw-mst" and "hnsw-kruskal": the layers whose links the tree starts from.
+    ef_search : int
+        For "hnsw-hssl": the candidates that each searcher holds back. More give a closer tree, and take longer.
+    p : float, default 2
+        For "minkowski": the power.
+    V, VI : array, optional
+        The variances for "seuclidean", and the inverse covariance matrix for "mahalanobis". By default, those of ``X``.
+    packed : bool, default False
+        For "jaccard" and "dice": whether each integer holds several bits, as from ``numpy.packbits``.
+    missing : sequence, optional
+        For "allelic": the calls that mean a missing locus, in place of the usual ones such as 0, "-" and "LNF".
+    max_missing : float, default 0.1
+        For "allelic": the share of its loci that a row may lack. A row that lacks more is an error.
+    unknown_calls : "error", "missing" or "allele"
+        For "allelic": how to read a call such as "X" or "12?" among numbered alleles.
+
+    Raises
+    ------
+    ValueError
+        If the data or an argument cannot be used. Where particular rows are the cause, it is a ``RowError``.
+    MemoryError
+        If the job cannot fit in memory.
     """
     metric_options, options = split_options(options)
     build = find_algorithm(algorithm, options)
@@ -111,9 +152,22 @@ def linkage(
     y: Any = None,
     **keywords: Any,
 ) -> Array:
-    """What ``scipy.cluster.hierarchy.linkage(X, "single", metric)`` returns. It takes the keywords of ``fit``.
+    """Compute the linkage matrix that ``scipy.cluster.hierarchy.linkage(X, "single", metric)`` returns.
 
-    As in SciPy, ``X`` may be called ``y``, and a 1-D ``X`` is a condensed distance matrix under any metric but "bits".
+    Parameters
+    ----------
+    X, y
+        The data, as in ``fit``, under either name. As in SciPy, a 1-D array is a condensed distance matrix, unless the
+        metric is "bits".
+    method, optimal_ordering
+        They must be "single" and False.
+    metric, **keywords
+        As in ``fit``.
+
+    Returns
+    -------
+    (rows - 1, 4) float64
+        For each merge: its two clusters, its height and its number of rows.
     """
     if (X is None) == (y is None):
         raise TypeError("linkage takes its data once, either as X or as y")
@@ -135,7 +189,15 @@ def linkage(
 def cophenetic_correlation(a: Hierarchy | Array, b: Hierarchy | Array) -> float:
     """Pearson's correlation between two dendrograms' cophenetic distances, over all pairs, in near-linear time.
 
-    Each is a Hierarchy or a linkage matrix. The result is NaN if either puts every pair at the same distance.
+    Parameters
+    ----------
+    a, b : Hierarchy or linkage matrix
+        Two trees of the same rows, in the same order. A forest is an error.
+
+    Returns
+    -------
+    float
+        NaN if either tree puts every pair at the same distance.
     """
     purpose = "a cophenetic correlation"
     first, second = (

@@ -13,7 +13,10 @@ from spanlink.runtime.workers import thread_count
 
 
 def show_config() -> None:
-    """Print the versions, the processor, the tile in use, the default number of threads and the cache folders."""
+    """Print the versions, the processor, the default number of threads and the cache folders, as for a bug report.
+
+    The line "tile" names the vector instructions with which rows are compared, such as "arm-dotprod".
+    """
     facts = {
         "spanlink": spanlink.__version__,
         "python": platform.python_version(),

@@ -28,31 +28,7 @@ _PROBED_EDGES = 3  # by which a function is recognised. Each costs two distances
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fitted:
-    """The edges of a spanning tree or forest, with their provenance. It does not hold the rows.
-
-    Attributes
-    ----------
-    edges : (n_rows - n_components, 2) int64
-        Pairs of rows, i < j, in the order in which they merge.
-    heights : (n_rows - n_components,) float64
-        Ascending. Each is the true distance of its edge, or with ``min_samples`` its mutual reachability.
-    n_rows, metric, min_samples, algorithm
-        As fitted.
-    checksum : str
-        Of the rows' values and order, whatever their dtype.
-    exact_above : float
-        Every cut at this height or higher, up to ``max_distance``, is proven to equal the exact tree's. 0.0 if the
-        tree is exact; inf if nothing is proven.
-    exact_below : float
-        Every cut at this height or lower is proven likewise. ``max_distance`` if the tree is exact; -inf if nothing
-        is proven.
-    max_distance : float
-        The forest was only built up to and including this height. inf if it was built to the top.
-    metric_options : dict
-        The metric's keywords, as plain JSON values.
-    ids : (n_rows,) str, or None
-        The rows' names.
-    """
+    """The fields of a ``Hierarchy``, which documents them, and the methods that check them against the data."""
 
     edges: Array
     heights: Array
@@ -72,6 +48,7 @@ class Fitted:
 
     @property
     def n_components(self) -> int:
+        """1 for a tree, and more for a forest."""
         return self.n_rows - len(self.heights)
 
     @property
@@ -85,7 +62,7 @@ class Fitted:
         return linkage_matrix(self.whole_tree("a linkage matrix"), self.n_rows)
 
     def whole_tree(self, purpose: str) -> Edges:
-        """The edges, for a purpose that needs a single tree."""
+        """Internal: the edges of a single tree. On a forest, it raises an error that names the ``purpose``."""
         if self.n_components > 1:
             raise InputError(
                 f"{purpose} needs a single tree, but this is a forest of {self.n_components:,} components; ",
@@ -109,10 +86,18 @@ class Fitted:
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> Self:
-        """Check and mend this hierarchy against ``X``, the data that it was fitted on, and return the exact one.
+        """Check this hierarchy against its data, and return a corrected one that is exact.
 
-        With ``above`` or ``below``, only cuts at that height and on that side of it are made exact, which takes less
-        work. ``metric`` is needed only where it was a function, which a hierarchy cannot hold.
+        Parameters
+        ----------
+        X : array, frame or sparse matrix
+            The data that it was fitted on. Other data is an error.
+        above, below : float, optional
+            Make only the cuts at this height and on this side of it exact, which takes less work. Give at most one.
+        metric : function, optional
+            Needed only if the fit's metric was a function, which a hierarchy cannot hold.
+        n_jobs, progress
+            As in ``fit``.
         """
         floor = 0.0 if above is None else real_number("above", above)
         ceiling = self.max_distance if below is None else real_number("below", below, 0, self.max_distance)
@@ -142,6 +127,17 @@ class Fitted:
         """Estimate, from a sample of the fitted rows ``X``, the share that have a closer pair than this tree allows.
 
         The estimate bounds neither the worst height nor any cut; ``exact_above`` and ``verify`` give proofs.
+
+        Parameters
+        ----------
+        X, metric
+            As in ``verify``.
+        sample_size : int
+            How many rows to compare with all the others.
+        confidence : float
+            The level of the interval around the estimate.
+        random_state, n_jobs, progress
+            As in ``fit``. The seed chooses the sample.
         """
         sample_size, confidence = (
             whole_number("sample_size", sample_size, 1),

@@ -35,9 +35,33 @@ from spanlink.tree.summary import summary
 
 
 class Hierarchy(Fitted):
-    """A single-linkage dendrogram. ``Fitted`` lists its attributes.
+    """A single-linkage tree or forest, as ``fit`` and ``load`` return it. It is read-only, and does not hold the rows.
 
-    Labels are int64. Clusters are numbered from 0 in the order of their first rows, and -1 is noise.
+    ``cut``, ``hdbscan`` and ``genie`` give labels. These are int64: clusters are numbered from 0 in the order of their
+    first rows, and -1 is noise.
+
+    Attributes
+    ----------
+    edges : (n_rows - n_components, 2) int64
+        Pairs of rows, i < j, in the order in which they merge.
+    heights : (n_rows - n_components,) float64
+        Ascending. Each is the true distance of its edge, or with ``min_samples`` its mutual reachability.
+    n_rows, metric, min_samples, algorithm
+        As fitted.
+    checksum : str
+        Of the rows' values and order, whatever their dtype.
+    exact_above : float
+        Every cut at this height or higher, up to ``max_distance``, is proven to equal the exact tree's. 0.0 if the
+        tree is exact; inf if nothing is proven.
+    exact_below : float
+        Every cut at this height or lower is proven likewise. ``max_distance`` if the tree is exact; -inf if nothing
+        is proven.
+    max_distance : float
+        The forest was only built up to and including this height. inf if it was built to the top.
+    metric_options : dict
+        The metric's keywords, as plain JSON values.
+    ids : (n_rows,) str, or None
+        The rows' names.
     """
 
     def cut(
@@ -96,7 +120,10 @@ class Hierarchy(Fitted):
         return labels if previous is None else remembering(labels, max(unused, int(earlier.max(initial=-1)) + 1))
 
     def merges_at(self, n_clusters: Any = None, *, distance: Any = None, similarity: Any = None) -> int:
-        """How many of the edges lie inside the clusters of one level. They are the first ones."""
+        """How many of the edges, from the first, lie inside the clusters of one cut.
+
+        Give one of ``n_clusters``, ``distance`` and ``similarity``, as in ``cut``, but as a single number.
+        """
         name, level = _one_of(n_clusters=n_clusters, distance=distance, similarity=similarity)
         if name == "n_clusters":
             if whole_number(name, level, 1, self.n_rows) < self.n_components:
@@ -115,10 +142,19 @@ class Hierarchy(Fitted):
         return int(np.searchsorted(self.heights, height, "right"))
 
     def preview(self, *, distance: Any = None, similarity: Any = None, n_pairs: int = 3) -> list[Level]:
-        """What cuts at some thresholds would give, for choosing one. By default, at distances spread over the tree.
+        """Show what cuts at several thresholds would give, to help in choosing one.
 
-        Each level has the fields ``threshold``, ``n_clusters``, ``largest``, ``singletons`` and ``pairs``. The pairs
-        are the ``n_pairs`` longest links that the cut accepts, each as two rows and a height.
+        Parameters
+        ----------
+        distance, similarity : float or sequence, optional
+            The thresholds, as in ``cut``. By default, up to nine distances, most of them near the bottom of the tree.
+        n_pairs : int
+            How many of the longest links that each cut accepts to report.
+
+        Returns
+        -------
+        list of Level
+            One for each threshold.
         """
         if distance is not None and similarity is not None:
             raise ValueError("give distance or similarity, not both")
@@ -177,7 +213,11 @@ class Hierarchy(Fitted):
         allow_single_cluster: bool = False,
         assign_noise: bool = False,
     ) -> Details:
-        """The ``labels`` of ``hdbscan``, with ``probabilities`` and ``outlier_scores``. Assigned noise keeps its 0."""
+        """HDBSCAN's labels, with each row's probability and outlier score, as ``Details``.
+
+        ``min_cluster_size``, ``cluster_selection_method``, ``cluster_selection_epsilon``, ``max_cluster_size``,
+        ``allow_single_cluster`` and ``assign_noise`` are as in ``hdbscan``. Assigned noise keeps a probability of 0.
+        """
         selection = Selection(
             cluster_selection_method, cluster_selection_epsilon, max_cluster_size, allow_single_cluster
         )
@@ -187,7 +227,8 @@ class Hierarchy(Fitted):
     def membership_vectors(self, X: Any, details: Details, *, metric: Any = None, n_jobs: int | None = None) -> Array:
         """An (n_rows, n_clusters) array of each row's shares in the clusters of ``hdbscan_details``. They sum to 1.
 
-        ``X`` is the fitted data, and ``metric`` is as in ``verify``.
+        ``details`` is the result of that method. ``X`` is the fitted data; ``metric`` and ``n_jobs`` are as in
+        ``verify``.
         """
         if self.metric == "precomputed" and is_sparse(X):
             raise ValueError("membership vectors need each row's distance to every cluster, which a sparse graph lacks")
@@ -197,20 +238,41 @@ class Hierarchy(Fitted):
             return membership_vectors(self._forest, labels, labels, details.probabilities, measure)
 
     def condensed(self, min_cluster_size: int = 5) -> Condensed:
-        """HDBSCAN's condensed tree. The components of a forest split from its root at an infinite height."""
+        """HDBSCAN's condensed tree, whose clusters have at least ``min_cluster_size`` rows.
+
+        The components of a forest split from its root at an infinite height.
+        """
         return condense(self._forest, self.n_rows, whole_number("min_cluster_size", min_cluster_size, 2))
 
     def genie(self, n_clusters: int, *, gini_threshold: float = 0.3) -> Array:
-        """Genie's labels. A lower ``gini_threshold`` makes the clusters' sizes more even, and 1 is a plain cut."""
+        """Genie's labels: clusters of more even sizes than a cut gives, with no noise.
+
+        Parameters
+        ----------
+        n_clusters : int
+            Exactly this many clusters.
+        gini_threshold : float
+            From 0 to 1. A lower value makes the sizes more even, and 1 is a plain cut.
+        """
         threshold = real_number("gini_threshold", gini_threshold, 0, 1)
         return genie(self._forest, self.n_rows, self.n_rows - self.merges_at(n_clusters), threshold)
 
     def summary(self, labels: Any, X: Any = None, *, metric: Any = None, n_jobs: int | None = None) -> dict[str, Array]:
-        """Columns with one entry for each cluster, noise left out.
+        """Describe each cluster. Noise is left out.
 
-        They are ``label``, ``size``, ``representative`` (the row at the centre of the cluster's part of the tree) and
-        ``longest_link`` (the tallest edge inside it, or 0). Given ``X``, the fitted data, there is also ``radius``
-        (the distance from the representative to the farthest member). ``metric`` is as in ``verify``.
+        Parameters
+        ----------
+        labels : (n_rows,) int
+            Each row's cluster, or -1.
+        X, metric, n_jobs : optional
+            As in ``verify``. The fitted data is needed only for ``radius``.
+
+        Returns
+        -------
+        dict of columns, with an entry for each cluster
+            ``label``, ``size``, ``representative`` (the row at the centre of the cluster's part of the tree) and
+            ``longest_link`` (the longest edge inside it, or 0). Given ``X``, also ``radius`` (the distance from the
+            representative to the farthest member).
         """
         labels = self._labels(labels)
         table = summary(self._forest, labels)
@@ -224,7 +286,7 @@ class Hierarchy(Fitted):
         return table
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file for ``spanlink.load``. If that fails, whatever was at the path stays as it was."""
+        """Write one file for ``spanlink.load``. If that fails, whatever was at ``path`` stays as it was."""
         write_tree(self, path)
 
     def to_newick(self, names: Any = None) -> str:
@@ -265,6 +327,12 @@ class Hierarchy(Fitted):
 
         Parameters
         ----------
+        ax : matplotlib Axes, optional
+            Where to draw. By default, in a new figure.
+        n_clusters, distance, similarity : optional
+            The cut to show, as in ``cut``, but as a single number.
+        max_leaves : int
+            The most leaves to draw. A leaf that stands for a branch shows its number of rows.
         color_by : sequence, optional
             A label for each row, such as its country or its cluster. None, NaN, "" and -1 are grey.
         names : mapping or sequence, optional
@@ -296,7 +364,15 @@ class Hierarchy(Fitted):
         min_height: float | None = None,
         max_height: float | None = None,
     ) -> Any:
-        """Draw the condensed tree, with the clusters that ``hdbscan`` chooses in colour. See also ``plot``."""
+        """Draw the condensed tree, with the clusters that ``hdbscan`` chooses in colour. Returns the Axes.
+
+        Parameters
+        ----------
+        min_cluster_size, cluster_selection_method, cluster_selection_epsilon, max_cluster_size, allow_single_cluster
+            As in ``hdbscan``.
+        ax, color_by, names, min_height, max_height
+            As in ``plot``.
+        """
         from spanlink.plots.canvas import View
         from spanlink.plots.condensed import condensed_tree
 
@@ -315,9 +391,16 @@ class Hierarchy(Fitted):
         min_height: float | None = None,
         max_height: float | None = None,
     ) -> Any:
-        """Draw the number of clusters against the height of the cut. See also ``plot``.
+        """Draw the number of clusters against the height of the cut. Returns the Axes.
 
-        There is a line for each least size or, with ``color_by``, for the clusters that hold rows of each label.
+        Parameters
+        ----------
+        min_cluster_sizes : sequence of int
+            Each gets a line, which counts the clusters of at least that size.
+        color_by : sequence, optional
+            A label for each row. Each label then gets a line, which counts the clusters that hold such rows.
+        ax, min_height, max_height
+            As in ``plot``.
         """
         from spanlink.plots.canvas import View
         from spanlink.plots.counts import cluster_counts
@@ -336,7 +419,7 @@ class Hierarchy(Fitted):
         min_height: float | None = None,
         max_height: float | None = None,
     ) -> Any:
-        """Draw the minimum spanning tree of some clusters, with ids and edge lengths. See also ``plot``.
+        """Draw the minimum spanning tree of some clusters, with ids and edge lengths. Returns the Axes.
 
         Parameters
         ----------
@@ -346,6 +429,8 @@ class Hierarchy(Fitted):
             The labels to draw. By default, the largest clusters.
         min_height, max_height : float, optional
             Rows linked at ``min_height`` (0) or less share a node. Edges longer than ``max_height`` are left out.
+        ax, color_by, names
+            As in ``plot``.
         """
         from spanlink.plots.canvas import View
         from spanlink.plots.spanning import spanning_tree
@@ -369,7 +454,10 @@ class Hierarchy(Fitted):
 
 
 def load(path: str | os.PathLike[str]) -> Hierarchy:
-    """Read a hierarchy that ``Hierarchy.save`` wrote. Nothing in the file is run, and all of it is checked."""
+    """Read the hierarchy that ``Hierarchy.save`` wrote at ``path``.
+
+    Nothing in the file is run. A damaged file, or one of another kind, raises a ValueError that names the cause.
+    """
     return Hierarchy(**read_tree(path))
 
 

@@ -26,13 +26,29 @@ Table = dict[str, Array]
 
 
 class OutbreakCodes(NamedTuple):
-    """The result of ``outbreak_codes``. Each table is a dictionary of columns."""
+    """The result of ``outbreak_codes``.
 
-    table: Table  # a line for each sample; the next round's ``previous``
-    new_samples: Table  # a line for each sample that had no code
-    merged: dict[float, dict[int, list[int]]]  # by threshold: for a cluster that joins earlier ones, their numbers
-    withdrawn: list[str]  # the samples that had a code, and are not in the tree
-    thresholds: list[float]  # in the order of a code's parts
+    Attributes
+    ----------
+    table : dict of columns
+        A line for each sample: ``id``, ``code``, its parts such as ``distance_5``, ``status``, ``previous_code``,
+        ``nearest`` and ``nearest_distance``. Pass it whole as the next ``previous``.
+    new_samples : dict of columns
+        A line for each sample that had no code: ``id``, ``code``, ``nearest``, ``nearest_distance``, ``joined_at`` (the
+        lowest threshold at which its cluster holds earlier samples, or inf) and ``earlier_samples`` (their number).
+    merged : dict
+        For each threshold, a dict from each cluster that joins earlier ones to their numbers.
+    withdrawn : list of str
+        The samples that had a code, and are not in the tree.
+    thresholds : list of float
+        In the order of a code's parts, the largest first.
+    """
+
+    table: Table
+    new_samples: Table
+    merged: dict[float, dict[int, list[int]]]
+    withdrawn: list[str]
+    thresholds: list[float]
 
 
 class _Earlier(NamedTuple):
@@ -55,7 +71,12 @@ def outbreak_codes(
     previous : dict or data frame, optional
         The ``table`` of the last round. Only its columns ``id``, ``distance_*`` and ``next_distance_*`` are read.
     allow_withdrawn : bool
-        Whether samples of ``previous`` may be missing from the tree. That is more often a forgotten batch.
+        Whether samples of ``previous`` may be missing from the tree. By default that is an error, since a batch may
+        have been forgotten.
+
+    Returns
+    -------
+    OutbreakCodes
     """
     ids = _distinct_ids(tree)
     earlier = _Earlier({}, {}, []) if previous is None else _read_previous(previous, ids)

@@ -75,7 +75,7 @@ def audit(path: Path, paths: tuple[Path, ...], max_share: float | None, as_json:
 
 @click.command(
     cls=Command,
-    short_help="Mend an approximate tree into the exact one.",
+    short_help="Turn an approximate tree into the exact one.",
     epilog="Example: spanlink verify big.tree big.npy --above 2.5 -o better.tree",
 )
 @tree_argument
@@ -87,7 +87,7 @@ def audit(path: Path, paths: tuple[Path, ...], max_share: float | None, as_json:
 @reading_options
 @running_options
 def verify(path: Path, paths: tuple[Path, ...], output: Path, as_json: bool, **values: Any) -> None:
-    """Check TREE against all of DATA, the file that it was built from, and save it with its errors mended."""
+    """Check TREE against all of DATA, the file that it was built from, and save it with its errors corrected."""
     if values["above"] is not None and values["below"] is not None:
         raise click.UsageError("give --above or --below, not both; to prove both ends, run verify twice")
     check_outputs([path, *data_files(paths)], tree=output)

@@ -46,7 +46,7 @@ _NEEDS = {
 selection_options = section(
     "HDBSCAN",
     click.option(
-        "--cluster-selection-method", type=click.Choice(["eom", "leaf"]), help="Stablest (default) or finest."
+        "--cluster-selection-method", type=click.Choice(["eom", "leaf"]), help="Most stable (default) or finest."
     ),
     click.option("--cluster-selection-epsilon", type=HEIGHT, metavar="D", help="Split no cluster below this height."),
     click.option("--max-cluster-size", type=COUNT, metavar="N", help="Choose no larger cluster."),

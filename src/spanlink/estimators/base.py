@@ -39,7 +39,7 @@ class TreeClusterer(ClusterMixin, BaseEstimator):
     _reach: Any = math.inf  # for all fitted rows, or for each: a new row must be nearer than this to take its label
 
     def predict(self, X: Any) -> Array:
-        """The label of each row's exactly nearest fitted row, or -1 if it is out of that cluster's reach.
+        """The label of each row's exactly nearest fitted row, or -1 if it is too far away to be in that cluster.
 
         With ``metric="precomputed"``, X holds each new row's distances to the fitted ones.
         """

@@ -21,8 +21,11 @@ class Genie(TreeClusterer):
     Attributes
     ----------
     labels_ : (n_samples,) int64
+        Each row's cluster.
     n_clusters_ : int
+        The number of clusters.
     tree_ : Hierarchy
+        The tree, from which other clusterings need no refit.
     """
 
     def __init__(
@@ -49,6 +52,7 @@ class Genie(TreeClusterer):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows of ``X``, and return this estimator. ``y`` is ignored."""
         X = self._checked(X)
         n_clusters = within_rows("n_clusters", self.n_clusters, X)
         threshold = real_number("gini_threshold", self.gini_threshold, 0, 1)

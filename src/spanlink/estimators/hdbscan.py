@@ -48,8 +48,11 @@ class HDBSCAN(TreeClusterer):
     Attributes
     ----------
     labels_, probabilities_, outlier_scores_ : (n_samples,)
+        Each row's cluster or -1, its strength of membership, and its GLOSH score, as in ``Details``.
     centroids_, medoids_ : (n_clusters, n_features)
+        The centres that ``store_centers`` asked for.
     tree_ : Hierarchy
+        The tree, from which other clusterings need no refit.
     """
 
     # For pickles that were saved without them.
@@ -98,6 +101,7 @@ class HDBSCAN(TreeClusterer):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows of ``X``, and return this estimator. ``y`` is ignored."""
         least = whole_number("min_cluster_size", self.min_cluster_size, 2)
         selection = Selection(
             self.cluster_selection_method,
@@ -130,7 +134,7 @@ class HDBSCAN(TreeClusterer):
     def membership_vectors(self, X: Any = None) -> Array:
         """Each row's shares in the clusters, which sum to 1, for the new rows X or else for the fitted ones.
 
-        A new row that is within a cluster's reach takes the label and the strength of its nearest fitted row. With
+        A new row that is near enough to a cluster takes the label and the strength of its nearest fitted row. With
         ``metric="precomputed"``, X is needed, and holds each row's distances to the fitted ones.
         """
         check_is_fitted(self, "tree_")
@@ -150,7 +154,10 @@ class HDBSCAN(TreeClusterer):
             return membership_vectors(edges, fitted_labels, labels, strengths, measure)
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> Array:
-        """DBSCAN's clusters without their border rows. As in scikit-learn, a link of just ``cut_distance`` is cut."""
+        """The labels of DBSCAN's clusters, without their border rows.
+
+        As in scikit-learn, links of ``cut_distance`` or more are cut. Clusters under ``min_cluster_size`` are noise.
+        """
         check_is_fitted(self, "tree_")
         count = clusters_below(self.tree_, checked_distance("cut_distance", cut_distance, self.tree_.metric))
         return self.tree_.cut(count, min_cluster_size=min_cluster_size)

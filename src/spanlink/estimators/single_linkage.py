@@ -36,7 +36,7 @@ class SingleLinkage(TreeClusterer):
     Parameters
     ----------
     n_clusters : int or None
-        None if ``distance_threshold`` is given.
+        The number of clusters, or None if ``distance_threshold`` is given.
     distance_threshold : float, optional
         As in scikit-learn, links of this length or more are cut.
     metric, algorithm, random_state, n_jobs
@@ -53,11 +53,15 @@ class SingleLinkage(TreeClusterer):
     Attributes
     ----------
     labels_ : (n_samples,) int64
+        Each row's cluster.
     n_clusters_, n_leaves_, n_connected_components_ : int
+        The numbers of clusters, of rows, and of components in the tree.
     children_, distances_ : (n_samples - 1, 2) and (n_samples - 1,)
+        The two nodes of each merge and its height, as in scikit-learn.
     merged_ : dict
         For each cluster in which the last ``partial_fit`` joined earlier ones, their labels.
     tree_ : Hierarchy
+        The tree, from which other clusterings need no refit.
     """
 
     def __init__(
@@ -92,6 +96,7 @@ class SingleLinkage(TreeClusterer):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows of ``X``, and return this estimator. ``y`` is ignored."""
         X = self._checked(X)
         self._check_level(X)
         build = check_memory(self.memory).cache(fit)
@@ -113,7 +118,10 @@ class SingleLinkage(TreeClusterer):
 
     @available_if(_takes_rows)
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add rows after the fitted ones. What was exact stays exact, and the clusters keep their labels."""
+        """Add the rows of ``X`` after the fitted ones, and return this estimator. ``y`` is ignored.
+
+        What was exact stays exact, and the clusters keep their labels.
+        """
         if not hasattr(self, "tree_"):
             return self.fit(copy.deepcopy(X))  # callers often refill one buffer
         fitted, metric = self._rows, find_metric(self.metric, self._metric_options())

@@ -67,6 +67,7 @@ class NeighborSmoothing(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Smooth the rows of ``X`` into ``embedding_``, and return this estimator. ``y`` is ignored."""
         k, rounds = whole_number("n_neighbors", self.n_neighbors, 1), whole_number("n_iter", self.n_iter, 0)
         count = whole_number("n_components", self.n_components, 1)
         with Workers(self.n_jobs) as workers:
@@ -88,10 +89,11 @@ class NeighborSmoothing(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Fit on ``X``, and return its smoothed rows. ``y`` is ignored."""
         return self.fit(X).embedding_.copy()
 
     def transform(self, X: Any) -> Array:
-        """Each row becomes the mean of its nearest fitted rows' results. A fitted row gets its own result again."""
+        """Give each row of ``X`` the mean result of its nearest fitted rows. A fitted row gets its own again."""
         check_is_fitted(self, "embedding_")
         with Workers(self.n_jobs) as workers:
             rows, space = self._distinct_rows(X, workers, reset=False)

@@ -32,6 +32,8 @@ class Audit:
         Rows drawn without replacement, and those among them that are in a violating pair.
     share, low, high : float
         The estimated share of all rows that are in a violating pair, and its Clopper-Pearson interval.
+    confidence : float
+        The level of that interval.
     median_error, largest_error : float
         Over the violating rows, of the worst pair seen for each. 0 if there is none.
     """

@@ -22,9 +22,9 @@ _ROWS_NAMED = 20
 
 
 class RowError(InputError):
-    """An error in some rows, named where the template has "{rows}". ``rows`` lists the numbers of them all.
+    """An error in particular rows. The message names the first few, and ``rows`` lists the numbers of them all.
 
-    The template is a text, or the parts of one.
+    The ``template`` is a text, or the parts of one. The rows' numbers, or their ``ids``, replace "{rows}" in it.
     """
 
     def __init__(self, template: str | tuple[Part, ...], rows: Any = (), ids: Any = None) -> None:

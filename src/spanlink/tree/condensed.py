@@ -15,13 +15,23 @@ from spanlink.tree.fold import Edges
 
 
 class Condensed(NamedTuple):
-    """Cluster 0 is the root, and every other comes after its parent."""
+    """HDBSCAN's condensed tree. Cluster 0 is the root, and every other comes after its parent.
 
-    parents: Array  # of each cluster; the root is its own
-    births: Array  # the height at which each splits from its parent; inf for the root
-    sizes: Array  # its rows at that height
-    homes: Array  # of each row: the last cluster that holds it
-    exits: Array  # and the height at which it leaves that cluster
+    Attributes
+    ----------
+    parents : (clusters,) int
+        Each cluster's parent. The root is its own.
+    births, sizes : (clusters,) float64 and int
+        The height at which each splits from its parent, which is inf for the root, and its rows at that height.
+    homes, exits : (rows,) int and float64
+        The last cluster that holds each row, and the height at which the row leaves it.
+    """
+
+    parents: Array
+    births: Array
+    sizes: Array
+    homes: Array
+    exits: Array
 
 
 def joined(edges: Edges, size: int) -> Edges:

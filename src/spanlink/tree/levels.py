@@ -15,7 +15,7 @@ _TWO_DIGITS = Context(prec=2, rounding=ROUND_CEILING)
 
 
 class Pair(NamedTuple):
-    """Two rows that an edge links."""
+    """The rows ``first`` and ``second``, which an edge of the tree links at ``height``."""
 
     first: int
     second: int
@@ -23,13 +23,23 @@ class Pair(NamedTuple):
 
 
 class Level(NamedTuple):
-    """One cut."""
+    """What one cut would give, from ``Hierarchy.preview``.
 
-    threshold: float  # a distance or a similarity, as it was asked for
+    Attributes
+    ----------
+    threshold : float
+        A distance or a similarity, as it was asked for.
+    n_clusters, largest, singletons : int
+        The number of clusters, the size of the largest, and how many have only one row.
+    pairs : list of Pair
+        The longest links that the cut accepts, the longest first.
+    """
+
+    threshold: float
     n_clusters: int
     largest: int
     singletons: int
-    pairs: list[Pair]  # the longest links that the cut accepts, the longest first
+    pairs: list[Pair]
 
 
 def usual_heights(heights: Array, max_distance: float) -> list[float]:

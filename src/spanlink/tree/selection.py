@@ -36,12 +36,24 @@ class Selection:
 
 
 class Details(NamedTuple):
-    """One value for each row."""
+    """The result of ``Hierarchy.hdbscan_details``, with one value for each row.
 
-    labels: Array  # -1 is noise
-    probabilities: Array  # strength of membership, from 0 for noise to 1 for a cluster's densest rows
-    outlier_scores: Array  # GLOSH, from 0 for the densest rows nearby to 1
-    reaches: Array  # the height below which something that joins this row is in its cluster; 0 for noise
+    Attributes
+    ----------
+    labels : int64
+        The row's cluster, or -1 for noise.
+    probabilities : float64
+        The strength of membership, from 0 for noise to 1 for a cluster's densest rows.
+    outlier_scores : float64
+        GLOSH, from 0 for the densest rows nearby to 1.
+    reaches : float64
+        The height below which something that joins this row is in its cluster; 0 for noise.
+    """
+
+    labels: Array
+    probabilities: Array
+    outlier_scores: Array
+    reaches: Array
 
 
 def chosen_clusters(tree: Condensed, selection: Selection) -> Array:
