@@ -51,6 +51,21 @@ def test_far_rows_are_linked_to_their_nearest(rows):
     assert all([far, 3 + nearest] in links for far, nearest in enumerate(cdist(X[:3], X[3:]).argmin(axis=1)))
 
 
+def test_the_scan_links_only_as_many_rows_as_asked():
+    X = np.random.default_rng(3).normal(size=(600, 20))
+    matrix = cdist(X, X) + np.diag(np.full(len(X), np.inf))
+    nearest = set(enumerate(matrix.argmin(axis=1).tolist()))
+
+    def links(**options):
+        return set(map(tuple, spanlink.HNSW(X, max_degree=8, ef_construction=2, **options).links().tolist()))
+
+    plain = links(n_outliers=0)
+    assert len(nearest - plain) > 100
+    assert 0 < len(links(n_outliers=5) - plain) <= 2 * 5
+    assert links() == links(n_outliers=256) != plain
+    assert nearest <= links(n_outliers=10**12)
+
+
 def test_the_seed_alone_decides_the_graph(X, index):
     same, other = (
         spanlink.HNSW(X, max_degree=16, ef_construction=40, n_recorded=2, n_jobs=3, random_state=seed).graph
@@ -60,8 +75,9 @@ def test_the_seed_alone_decides_the_graph(X, index):
     assert same.recorded.tobytes() == index.graph.recorded.tobytes()
 
 
-def test_a_pickle_gives_the_same_graph(X):
-    index = spanlink.HNSW(X[:300], "cosine", max_degree=8, random_state=None)
+@pytest.mark.parametrize("options", [{}, {"n_outliers": 0}])
+def test_a_pickle_gives_the_same_graph(X, options):
+    index = spanlink.HNSW(X[:300], "cosine", max_degree=8, ef_construction=2, random_state=None, **options)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(index)).links(), index.links())
 
 
@@ -121,6 +137,7 @@ def test_the_searcher_yields_copies_as_rows():
         (lambda index: index.neighbours(0, exclude=[True, False]), "exclude must be"),
         (lambda index: index.links(4), "layer must be"),
         (lambda index: spanlink.HNSW([[1.0]], M=16), "no option 'M'"),
+        (lambda index: spanlink.HNSW([[1.0]], n_outliers=-1), "n_outliers must be"),
         (lambda index: spanlink.HNSW(csr_array(1 - np.eye(3)), "precomputed"), "every pair"),
     ],
 )

@@ -3,6 +3,7 @@
 import numpy as np
 import paper_reference
 import pytest
+from commands import run as command
 from hypothesis import given
 from hypothesis import strategies as st
 from reference import SHAPES, assert_exact_tree, assert_real_tree, blobs, distances, prim, reachability
@@ -246,6 +247,22 @@ def test_recorded_edges_lighten_the_tree(algorithm):
 
 
 @pytest.mark.parametrize("algorithm", GRAPH_ALGORITHMS)
+def test_every_interface_can_ask_for_the_plain_graph(algorithm, tmp_path):
+    X, poor = np.random.default_rng(9).normal(size=(600, 30)), {"max_degree": 10, "ef_construction": 4}
+    plain = spanlink.fit(X, algorithm=algorithm, **poor, n_outliers=0).heights
+    assert spanlink.fit(X, algorithm=algorithm, **poor).heights.sum() < plain.sum()
+
+    index = spanlink.HNSW(X, **poor, n_outliers=0)
+    np.testing.assert_array_equal(spanlink.fit(X, algorithm=algorithm, index=index).heights, plain)
+    model = spanlink.SingleLinkage(algorithm=algorithm, algorithm_params={**poor, "n_outliers": 0}).fit(X)
+    np.testing.assert_array_equal(model.distances_, plain)
+    np.save(tmp_path / "x.npy", X)
+    options = ["--max-degree", 10, "--ef-construction", 4, "--n-outliers", 0]
+    command("cluster", tmp_path / "x.npy", "-a", algorithm, *options, "--tree", tmp_path / "x.tree")
+    np.testing.assert_array_equal(spanlink.load(tmp_path / "x.tree").heights, plain)
+
+
+@pytest.mark.parametrize("algorithm", GRAPH_ALGORITHMS)
 def test_a_built_index_serves_only_its_own_data_and_metric(algorithm):
     X = np.random.default_rng(10).normal(size=(300, 9))
     index = spanlink.HNSW(X, max_degree=12, ef_construction=8)
@@ -256,6 +273,7 @@ def test_a_built_index_serves_only_its_own_data_and_metric(algorithm):
         (X[:-1], {}, "not the data"),
         (X, {"metric": "cosine"}, "'euclidean', not 'cosine'"),
         (X, {"max_degree": 12}, "max_degree would do nothing"),
+        (X, {"n_outliers": 0}, "n_outliers would do nothing"),
         (X, {"index": X}, "must be a spanlink.HNSW"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -271,6 +289,9 @@ def test_a_built_index_serves_only_its_own_data_and_metric(algorithm):
         ("hnsw-kruskal", "ef_construction", 0),
         ("hnsw-kruskal", "n_recorded", -1),
         ("hnsw-hssl", "ef_search", 2.5),
+        ("hnsw-hssl", "n_outliers", -1),
+        ("hnsw-mst", "n_outliers", True),
+        ("vptree-hssl", "n_outliers", 0),
     ],
 )
 def test_a_bad_option_is_named(algorithm, option, value):

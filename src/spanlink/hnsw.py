@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from spanlink.paper.construction import EF_CONSTRUCTION, MAX_DEGREE, build_graph
+from spanlink.paper.outliers import N_OUTLIERS
 from spanlink.paper.searcher import EF_SEARCH, GraphSearchers, take
 from spanlink.runtime.arguments import whole_number
 from spanlink.runtime.buckets import Buckets, buckets, ranges
@@ -19,9 +20,9 @@ from spanlink.space.ownership import is_mapped, owned
 from spanlink.tables.frames import as_data
 from spanlink.tables.request import Data
 
-_QUERY_BEAM = 64
-_BATCH = 2**18  # pairs measured at a time
-_LARGEST_STEP = 256  # neighbours fetched at a time; at first, one
+_QUERY_BEAM = 64  # the default of query, several times the k that is commonly asked for
+_BATCH = 2**18  # pairs measured at a time, so that a query's scratch arrays take a few megabytes
+_LARGEST_STEP = 256  # neighbours fetched in one call. Steps double from 1, so a caller who stops early wastes little.
 
 
 class HNSW:
@@ -42,6 +43,9 @@ class HNSW:
         The width of the beam that looks for a new point's neighbours.
     n_recorded : int
         Keep for each point so many of the nearest that construction measured. The algorithms fold these in too.
+    n_outliers : int
+        End the build by linking so many of the loneliest points to their nearest, each found by a scan of all points.
+        0 gives the plain graph of Okkels et al.
     """
 
     def __init__(
@@ -52,6 +56,7 @@ class HNSW:
         max_degree: int = MAX_DEGREE,
         ef_construction: int = EF_CONSTRUCTION,
         n_recorded: int = 0,
+        n_outliers: int = N_OUTLIERS,
         random_state: int | None = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -65,6 +70,7 @@ class HNSW:
             "max_degree": max_degree,
             "ef_construction": ef_construction,
             "n_recorded": n_recorded,
+            "n_outliers": n_outliers,
         }
         with Workers(n_jobs, progress) as workers:
             data = as_data(X, metric, metric_options)

@@ -44,7 +44,7 @@ Examples:
   spanlink cluster profiles.tsv.gz -m allelic -d 5,10,20 -o codes.tsv
   spanlink cluster big.h5 -a approximate --effort 2 --tree big.tree --json
 """
-_FIT_OPTIONS = ("effort", "max_degree", "ef_construction", "ef_search")
+_FIT_OPTIONS = ("effort", "max_degree", "ef_construction", "n_outliers", "ef_search")
 
 
 def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -86,6 +86,12 @@ def _settings(ctx: click.Context, parameter: click.Parameter, pairs: tuple[str, 
     click.option("--effort", type=float, help="For approximate; 1 by default."),
     click.option("--max-degree", type=COUNT, metavar="N", help="For the HNSW algorithms."),
     click.option("--ef-construction", type=COUNT, metavar="N", help="For the HNSW algorithms."),
+    click.option(
+        "--n-outliers",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="For the HNSW algorithms: link so many lonely rows by a full scan; 0 gives the plain graph.",
+    ),
     click.option("--ef-search", type=click.IntRange(min=0), metavar="N", help="For hnsw-hssl."),
     click.option(
         "--set", "settings", metavar="NAME=VALUE", multiple=True, callback=_settings, help="Any other option."

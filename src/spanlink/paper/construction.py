@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spanlink.paper.graph import SEARCHES_PER_TASK, Graph, Layers, Scratch, explore, has_link
-from spanlink.paper.outliers import link_outliers
+from spanlink.paper.outliers import N_OUTLIERS, link_outliers
 from spanlink.paper.scores import NO_ENTRY, Scorer, entry, insert, node_of, score
 from spanlink.runtime.arguments import whole_number
 from spanlink.runtime.capacity import require_memory
@@ -23,14 +23,28 @@ from spanlink.runtime.memory import address, aligned, is_raised, prefetch
 from spanlink.runtime.workers import Workers, spans
 from spanlink.space.space import Space
 
-MAX_DEGREE, EF_CONSTRUCTION = 48, 96  # the defaults
-_LARGEST_DEGREE = 1024
+MAX_DEGREE, EF_CONSTRUCTION = 48, 96  # the defaults, each near the middle of the paper's range
+_LEAST_DEGREE = 4  # each layer is 2 / degree of the one below, and must be smaller
+_LARGEST_DEGREE = 1024  # ten times the paper's largest. Choosing a row's links takes up to its square in scores.
 _BATCH_SHARE = 8  # a batch adds an eighth to the graph, so a beam has about an eighth as many mates as entries
-_LARGEST_BATCH = 4096
-_LEAST_BATCH = 8  # and the least room for mates
+_LARGEST_BATCH = 4096  # 32 tasks for the threads, whose beams take 3 MB at the default width
+_LEAST_BATCH = 8  # the first nodes may all share one home, so this is also the least room for mates
 _TILE_PAIRS = 2**13  # what a node's search costs: some 500 keys of random rows, at 16 tile pairs each
 _SIGHTINGS = 8  # room for each place in the records; on average about one is needed
-_AHEAD = 8  # rows prefetched
+_AHEAD = 8  # links back between prefetching a row and writing to it, to cover the latency of memory
+_OWNED_ROWS = 16  # consecutive rows that one thread links back, so that threads share few cache lines
+
+_SIGHTING = np.dtype([("node", np.int64), ("entry", np.int64)])  # an entry for an older node's record
+_LINK_BACK = np.dtype([("row", np.int64), ("node", np.int64)])  # a new node for an older node's row of links
+
+
+class _Linking(NamedTuple):
+    """The graph under construction, as compiled code sees it."""
+
+    layers: Layers
+    scorer: Scorer
+    recorded: Array
+    settled: Array  # how many of each row's first links are known to be diverse among themselves
 
 
 class _Choice(NamedTuple):
@@ -60,10 +74,14 @@ def build_graph(
     max_degree: int | None = None,
     ef_construction: int | None = None,
     n_recorded: int | None = None,
+    n_outliers: int | None = None,
 ) -> Graph:
-    degree = whole_number("max_degree", MAX_DEGREE if max_degree is None else max_degree, 4, _LARGEST_DEGREE)
+    degree = whole_number(
+        "max_degree", MAX_DEGREE if max_degree is None else max_degree, _LEAST_DEGREE, _LARGEST_DEGREE
+    )
     width = whole_number("ef_construction", EF_CONSTRUCTION if ef_construction is None else ef_construction, 1)
     n_recorded = whole_number("n_recorded", 0 if n_recorded is None else n_recorded, 0, _LARGEST_DEGREE)
+    n_outliers = whole_number("n_outliers", N_OUTLIERS if n_outliers is None else n_outliers, 0)
     count = len(space)
     size = count * (4 * degree + 8 * n_recorded)
     require_memory(size, f"a graph of {count:,} distinct rows", "lower max_degree or n_recorded")
@@ -83,44 +101,43 @@ def build_graph(
             space.check()
             workers.progress.advance(end - begin)
             begin = end
-    if count > 1:
-        link_outliers(graph, builder.scorer, workers)
+    if n_outliers and count > 1:
+        link_outliers(graph, builder.linking.scorer, n_outliers, workers)
     return graph
 
 
 class _Builder:
     def __init__(self, graph: Graph, workers: Workers) -> None:
         self._graph, self._workers = graph, workers
-        self.scorer = Scorer.between(graph.space, graph.codes, graph.space, graph.codes)
+        scorer = Scorer.between(graph.space, graph.codes, graph.space, graph.codes)
+        self.linking = _Linking(graph.layers, scorer, graph.recorded, np.zeros(len(graph.layers.links), np.int32))
         self._residents = np.zeros(len(graph.codes), np.int32)
-        # How many of a row's first links are known to be diverse among themselves.
-        self._settled = np.zeros(len(graph.layers.links), np.int32)
 
     def add(self, begin: int, end: int, level: int) -> None:
-        graph, workers = self._graph, self._workers
+        graph, linking, workers = self._graph, self.linking, self._workers
         width, tasks = min(graph.ef_construction, begin), spans(end - begin, SEARCHES_PER_TASK)
         beams = np.empty((end - begin, width), np.int64)
         batch = _Batch(begin, level, beams, self._residents, np.empty(end - begin, np.int32))
-        shared = (graph.layers, self._settled, self.scorer)
 
         def search(part: slice) -> Array:
-            sightings = np.empty(((part.stop - part.start) * graph.recorded.shape[1] * _SIGHTINGS, 2), np.int64)
-            work = (batch, part.start, part.stop, Scratch.sized(begin, width))
-            return sightings[: _search(graph.layers, self.scorer, *work, graph.recorded, sightings, workers.stop)]
+            sightings = np.empty((part.stop - part.start) * graph.recorded.shape[1] * _SIGHTINGS, _SIGHTING)
+            scratch = Scratch.sized(begin, width)
+            count = _search(linking, batch, part.start, part.stop, scratch, sightings, workers.stop)
+            return sightings[:count]
 
         def link_out(part: slice) -> Array:
-            returns = np.empty(((part.stop - part.start) * (level + 1) * graph.max_degree, 2), np.int64)
+            returns = np.empty((part.stop - part.start) * (level + 1) * graph.max_degree, _LINK_BACK)
             choice = _Choice.sized(2 * width + _LEAST_BATCH)
-            count = _link_out(*shared, batch, part.start, part.stop, choice, graph.recorded, returns, workers.stop)
+            count = _link_out(linking, batch, part.start, part.stop, choice, returns, workers.stop)
             return returns[:count]
 
-        _take_stock(batch, graph.recorded, np.concatenate(list(workers.map(search, tasks))))
+        _note_searches(batch, graph.recorded, np.concatenate(list(workers.map(search, tasks))))
         returns = np.concatenate(list(workers.map(link_out, tasks)))
         owners = min(workers.threads, len(tasks))
 
         def link_back(owner: int) -> None:
             choice = _Choice.sized(graph.max_degree + 1)
-            _link_back(*shared, returns, owner, owners, np.empty(len(returns) + 1, np.int64), choice, workers.stop)
+            _link_back(linking, returns, owner, owners, np.empty(len(returns) + 1, np.int64), choice, workers.stop)
 
         workers.each(link_back, range(owners))
 
@@ -161,18 +178,10 @@ def _most_links(layers: Layers, row: int) -> int:
 
 @kernel
 def _search(
-    layers: Layers,
-    scorer: Scorer,
-    batch: _Batch,
-    first: int,
-    last: int,
-    scratch: Scratch,
-    recorded: Array,
-    sightings: Array,
-    stop: Array,
+    linking: _Linking, batch: _Batch, first: int, last: int, scratch: Scratch, sightings: Array, stop: Array
 ) -> int:
-    """Fill some beams of a batch. Lists a sighting, (node, entry), for each pair that would better an old record."""
-    links, starts = layers
+    """Fill some beams of a batch. Lists a sighting for each pair that would improve an older node's record."""
+    links, starts, scorer, recorded = linking.layers.links, linking.layers.starts, linking.scorer, linking.recorded
     sighted, width = 0, len(scratch.beam)
     for place in range(first, last):
         if is_raised(stop):
@@ -185,38 +194,30 @@ def _search(
         for position in range(seen if recorded.shape[1] else 0):
             other, item = scratch.trail[position], entry(scratch.scores[position], node)
             if item < recorded[other, -1] and sighted < len(sightings):
-                sightings[sighted, 0], sightings[sighted, 1] = other, item
+                sightings[sighted].node, sightings[sighted].entry = other, item
                 sighted += 1
     return sighted
 
 
 @kernel
-def _take_stock(batch: _Batch, recorded: Array, sightings: Array) -> None:
+def _note_searches(batch: _Batch, recorded: Array, sightings: Array) -> None:
     """Chain the nodes that share a home, and enter the sightings."""
     for place in range(len(batch.beams)):
         home = node_of(batch.beams[place, 0])
         batch.earlier[place], batch.residents[home] = batch.residents[home], batch.begin + place
     for position in range(len(sightings)):
-        node, item = sightings[position, 0], sightings[position, 1]
+        node, item = sightings[position].node, sightings[position].entry
         if item < recorded[node, -1]:
             insert(recorded[node], recorded.shape[1] - 1, item)
 
 
 @kernel
 def _link_out(
-    layers: Layers,
-    settled: Array,
-    scorer: Scorer,
-    batch: _Batch,
-    first: int,
-    last: int,
-    choice: _Choice,
-    recorded: Array,
-    returns: Array,
-    stop: Array,
+    linking: _Linking, batch: _Batch, first: int, last: int, choice: _Choice, returns: Array, stop: Array
 ) -> int:
-    """Write some nodes' own rows. Lists (row, node) for each link back."""
-    links, starts = layers
+    """Write some nodes' own rows. Lists the links back in ``returns``."""
+    layers, settled, scorer, recorded = linking.layers, linking.settled, linking.scorer, linking.recorded
+    links, starts = layers.links, layers.starts
     returned = 0
     for place in range(first, last):
         if is_raised(stop):
@@ -229,7 +230,7 @@ def _link_out(
             row = starts[layer] + node
             _choose(layers, settled, scorer, row, choice, count)
             for slot in range(1, links[row, 0] + 1):
-                returns[returned, 0], returns[returned, 1] = starts[layer] + links[row, slot], node
+                returns[returned].row, returns[returned].node = starts[layer] + links[row, slot], node
                 returned += 1
     return returned
 
@@ -253,28 +254,21 @@ def _gather(scorer: Scorer, batch: _Batch, place: int, choice: _Choice) -> int:
 
 @kernel
 def _link_back(
-    layers: Layers,
-    settled: Array,
-    scorer: Scorer,
-    returns: Array,
-    owner: int,
-    owners: int,
-    owned: Array,
-    choice: _Choice,
-    stop: Array,
+    linking: _Linking, returns: Array, owner: int, owners: int, owned: Array, choice: _Choice, stop: Array
 ) -> None:
     """Add the links back to the rows of one owner. A row that overflows chooses again."""
-    links, starts = layers
+    layers, settled, scorer = linking.layers, linking.settled, linking.scorer
+    links, starts = layers.links, layers.starts
     count = 0
     for position in range(len(returns)):
         owned[count] = position
-        count += np.uint32(returns[position, 0] >> 4) % np.uint32(owners) == owner  # by 16, to share few cache lines
+        count += np.uint32(returns[position].row) // np.uint32(_OWNED_ROWS) % np.uint32(owners) == owner
     for position in range(count):
         if is_raised(stop):
             return
-        later = returns[owned[min(position + _AHEAD, count - 1)], 0]
+        later = returns[owned[min(position + _AHEAD, count - 1)]].row
         prefetch(address(links) + later * links.strides[0], links.strides[0])
-        row, node = returns[owned[position], 0], returns[owned[position], 1]
+        row, node = returns[owned[position]].row, returns[owned[position]].node
         degree = as_int64(links[row, 0])
         if has_link(links, row, node):
             continue

@@ -16,7 +16,8 @@ from spanlink.runtime.workers import Workers, spans
 from spanlink.space.codes.coder import Codes
 from spanlink.space.space import Space
 
-SEARCHES_PER_TASK = 128  # a millisecond or two
+SEARCHES_PER_TASK = 128  # a millisecond or two, which hides the cost of handing a task to a thread
+_ROWS_AT_ONCE = 2**14  # that are renumbered together, so that the temporary copy takes a few megabytes
 
 
 class Layers(NamedTuple):
@@ -67,7 +68,7 @@ class Graph:
     def bottom(self) -> Array:
         """The bottom layer by points: a row holds that point's degree, then its neighbours."""
         links = self.layers.links[self.nodes]
-        for part in spans(len(links), 2**14):
+        for part in spans(len(links), _ROWS_AT_ONCE):
             links[part, 1:] = self.codes.points[links[part, 1:]]
         return links
 

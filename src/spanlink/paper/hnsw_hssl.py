@@ -18,11 +18,14 @@ def hnsw_hssl(
     max_degree: int | None = None,
     ef_construction: int | None = None,
     n_recorded: int | None = None,
+    n_outliers: int | None = None,
     ef_search: int = EF_SEARCH,
     index: Any = None,
 ) -> float:
     ef = whole_number("ef_search", ef_search, 0)
-    graph = open_graph(run, index, max_degree=max_degree, ef_construction=ef_construction, n_recorded=n_recorded)
+    graph = open_graph(
+        run, index, max_degree=max_degree, ef_construction=ef_construction, n_recorded=n_recorded, n_outliers=n_outliers
+    )
     run.offer(graph_merges(run, graph, ef))
     return finish(run, graph)
 

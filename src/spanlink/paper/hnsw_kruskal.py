@@ -20,7 +20,7 @@ from spanlink.paper.graph import Graph
 from spanlink.paper.hnsw_stages import finish, layer_count, offer_links, open_graph
 from spanlink.runtime.compile import Array, as_int64, jitable, kernel
 from spanlink.runtime.heaps import Heaps, pop, precedes, push
-from spanlink.runtime.memory import is_raised
+from spanlink.runtime.memory import is_raised, record
 from spanlink.runtime.sets import find, singletons, unite
 from spanlink.space.codes.coder import keys, limit
 from spanlink.space.codes.tiles import NO_LIMIT
@@ -28,9 +28,10 @@ from spanlink.space.rows import distance
 from spanlink.tree.dendrogram import leaf_order
 from spanlink.tree.fold import Edges
 
-_SEEN_PER_POINT = 4
-_MERGES_PER_CALL = 2**14
-_LINKS_TAKEN, _QUEUED, _MERGED = range(3)
+_SEEN_PER_POINT = 4  # places in the table of seen pairs, 8 bytes each. Only pairs that pass the codes enter it.
+_MERGES_PER_CALL = 2**14  # tens of milliseconds between updates of the progress bar
+_SCATTER = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio: Knuth's multiplier for hashing
+_COUNTS = np.dtype([("links_taken", np.int64), ("queued", np.int64), ("merged", np.int64)])
 
 
 class _Pairs(NamedTuple):
@@ -46,7 +47,9 @@ class _Pairs(NamedTuple):
     gaps: Array
     previous: Array
     seen: Array
-    scratch: Array  # points, their code rows and their keys
+    listed_points: Array  # room for one point's neighbours
+    listed_rows: Array  # for their code rows
+    listed_keys: Array  # and for their keys
 
 
 def hnsw_kruskal(
@@ -54,11 +57,14 @@ def hnsw_kruskal(
     max_degree: int | None = None,
     ef_construction: int | None = None,
     n_recorded: int | None = None,
+    n_outliers: int | None = None,
     layers: str = "all",
     index: Any = None,
 ) -> float:
     used = layer_count(layers)
-    graph = open_graph(run, index, max_degree=max_degree, ef_construction=ef_construction, n_recorded=n_recorded)
+    graph = open_graph(
+        run, index, max_degree=max_degree, ef_construction=ef_construction, n_recorded=n_recorded, n_outliers=n_outliers
+    )
     offer_links(run, graph, used)
     merges = kruskal_merges(run, graph)
     if run.min_samples == 1:
@@ -72,21 +78,30 @@ def kruskal_merges(run: Run, graph: Graph) -> Array:
     size, workers, spanning = run.forest.size, run.workers, run.forest.edges
     order = leaf_order(spanning, size)
     pairs = _Pairs(
-        *(graph.bottom, run.space.record, run.forest.cores, graph.codes.record, graph.nodes, graph.codes.errors),
-        *(order.positions(), order.gaps, order.previous()),
+        links=graph.bottom,
+        rows=run.space.record,
+        cores=run.forest.cores,
+        codes=graph.codes.record,
+        code_rows=graph.nodes,
+        errors=graph.codes.errors,
+        positions=order.positions(),
+        gaps=order.gaps,
+        previous=order.previous(),
         seen=np.zeros(_SEEN_PER_POINT * size, np.int64),
-        scratch=np.empty((3, graph.max_degree), np.int32),
+        listed_points=np.empty(graph.max_degree, np.int32),
+        listed_rows=np.empty(graph.max_degree, np.int32),
+        listed_keys=np.empty(graph.max_degree, np.int32),
     )
-    parents, merges, counts = singletons(size), np.empty((size - 1, 2), np.int32), np.zeros(3, np.int64)
-    heap = Heaps.empty(4 * graph.max_degree, np.int64)
+    parents, merges, counts = singletons(size), np.empty((size - 1, 2), np.int32), record(_COUNTS)
+    heap = Heaps.empty(4 * graph.max_degree, np.int64)  # half of it holds all that one merge can queue
     workers.progress.stage("merging", size - 1)
-    while counts[_MERGED] < size - 1 and (counts[_QUEUED] or counts[_LINKS_TAKEN] < len(spanning.weights)):
-        if 2 * counts[_QUEUED] > len(heap.keys):
+    while counts["merged"] < size - 1 and (counts["queued"] or counts["links_taken"] < len(spanning.weights)):
+        if 2 * counts["queued"] > len(heap.keys):
             heap = Heaps(*(np.concatenate([part, part]) for part in heap))
-        before = counts[_MERGED]
+        before = counts["merged"]
         workers.each(lambda heap: _merge(pairs, spanning, heap, parents, merges, counts, workers.stop), [heap])
-        workers.progress.advance(counts[_MERGED] - before)
-    return merges[: counts[_MERGED]]
+        workers.progress.advance(counts["merged"] - before)
+    return merges[: counts["merged"]]
 
 
 @jitable
@@ -96,11 +111,11 @@ def _pair(i: int, j: int) -> int:
 
 @kernel
 def _merge(
-    pairs: _Pairs, spanning: Edges, heap: Heaps, parents: Array, merges: Array, counts: Array, stop: Array
+    pairs: _Pairs, spanning: Edges, heap: Heaps, parents: Array, merges: Array, counts: Any, stop: Array
 ) -> None:
     """Lines 4 to 11, for a while, or until the heap needs more room."""
-    taken, queued, merged = counts[_LINKS_TAKEN], counts[_QUEUED], counts[_MERGED]
-    enough, most_queued = min(len(merges), merged + _MERGES_PER_CALL), len(heap.keys) - 2 * pairs.scratch.shape[1]
+    taken, queued, merged = counts.links_taken, counts.queued, counts.merged
+    enough, most_queued = min(len(merges), merged + _MERGES_PER_CALL), len(heap.keys) - 2 * len(pairs.listed_points)
     while merged < enough and queued <= most_queued and not is_raised(stop):
         has_link = taken < len(spanning.weights)
         pair = _pair(as_int64(spanning.ends[taken, 0]), as_int64(spanning.ends[taken, 1])) if has_link else 0
@@ -119,13 +134,13 @@ def _merge(
             merged += 1
             queued = _queue_neighbours(pairs, i, j, parents, root, heap, queued)
             queued = _queue_neighbours(pairs, j, i, parents, root, heap, queued)
-    counts[_LINKS_TAKEN], counts[_QUEUED], counts[_MERGED] = taken, queued, merged
+    counts.links_taken, counts.queued, counts.merged = taken, queued, merged
 
 
 @jitable
 def _queue_neighbours(pairs: _Pairs, i: int, j: int, parents: Array, root: int, heap: Heaps, queued: int) -> int:
     """Queue i with each neighbour of j in another cluster, and return the heap's new size."""
-    points, code_rows, found = pairs.scratch[0], pairs.scratch[1], pairs.scratch[2]
+    points, code_rows, found = pairs.listed_points, pairs.listed_rows, pairs.listed_keys
     count = 0
     for slot in range(1, pairs.links[j, 0] + 1):
         k = as_int64(pairs.links[j, slot])
@@ -139,7 +154,7 @@ def _queue_neighbours(pairs: _Pairs, i: int, j: int, parents: Array, root: int, 
         if found[slot] >= (limit(pairs.codes, reach, slack) if reach < math.inf else NO_LIMIT):
             continue
         pair = _pair(i, k)
-        place = (np.uint64(pair) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(24)) % np.uint64(len(pairs.seen))
+        place = (np.uint64(pair) * np.uint64(_SCATTER) >> np.uint64(24)) % np.uint64(len(pairs.seen))
         if pairs.seen[place] != pair:
             pairs.seen[place] = pair
             weight = max(distance(pairs.rows, i, pairs.rows, k), pairs.cores[i], pairs.cores[k])

@@ -11,10 +11,13 @@ def hnsw_mst(
     max_degree: int | None = None,
     ef_construction: int | None = None,
     n_recorded: int | None = None,
+    n_outliers: int | None = None,
     layers: str = "all",
     index: Any = None,
 ) -> float:
     used = layer_count(layers)
-    graph = open_graph(run, index, max_degree=max_degree, ef_construction=ef_construction, n_recorded=n_recorded)
+    graph = open_graph(
+        run, index, max_degree=max_degree, ef_construction=ef_construction, n_recorded=n_recorded, n_outliers=n_outliers
+    )
     offer_links(run, graph, used)
     return finish(run, graph)

@@ -13,9 +13,9 @@ from spanlink.paper.graph import Graph
 from spanlink.runtime.workers import spans
 from spanlink.search.cells import Cells
 
-_BATCH = 2**20  # pairs measured at a time
-_LEAST_BEAM = 16
-_VISITS = 4
+_BATCH = 2**20  # pairs measured at a time, which take 16 MB with their distances
+_LEAST_BEAM = 16  # of a search for core distances. A narrower beam soon stops at a local minimum.
+_VISITS = 4  # cells in which a component looks for a bridge. Few will do, as one that finds none then looks further.
 
 
 def open_graph(run: Run, index: Any, **settings: int | None) -> Graph:

@@ -1,8 +1,8 @@
-"""The last step of building a graph: its loneliest nodes are linked to their nearest by a full scan.
+"""An optional last step of building a graph, not in the paper: its loneliest nodes are linked by a full scan.
 
 A beam hardly ever holds an outlier, so it keeps the links that it got on arrival, before many of the others.
-A node whose beam was flooded by a clump fares as badly. Both set the top heights of a tree. A fixed number of nodes is
-scanned, so the cost stays linear.
+A node whose beam was flooded by a clump fares as badly. Both set the top heights of a tree. A node is lonely if its
+shortest link is long. Each is compared with all nodes by their codes, so the cost is ``n_outliers`` keys a node.
 """
 
 import numpy as np
@@ -15,13 +15,16 @@ from spanlink.runtime.workers import Workers, spans
 from spanlink.search.candidates import Nearest
 from spanlink.space.codes.tiles import PANEL
 
-_SCANNED = 4 * PANEL  # by codes. Even where keys are true distances, that costs less than the searches did.
-_MEASURED = 8  # by true distances, as codes may clip a far row or blur all the rest
-_FINDS = 8
-_NODES_PER_TASK = 2**13
+# The default fills whole panels. It is about half of the keys that a node's search took, so the scan costs less than
+# the searches did even where keys are true distances.
+N_OUTLIERS = 4 * PANEL
+_MEASURED = 8  # the very loneliest are also scanned by true distances, as codes may clip a far row or blur all the rest
+_FINDS = 8  # measured for each lonely node: one is the node itself, and codes may misjudge the order of the others
+_NODES_PER_TASK = 2**13  # a few milliseconds of scoring their links
+_NODES_PER_SCAN = 2**17  # with _MEASURED lonely nodes, a million pairs in memory at a time
 
 
-def link_outliers(graph: Graph, scorer: Scorer, workers: Workers) -> None:
+def link_outliers(graph: Graph, scorer: Scorer, n_outliers: int, workers: Workers) -> None:
     codes, links, count = graph.codes, graph.layers.links, len(graph.codes)
     shortest = np.empty(count, np.int32)
 
@@ -30,13 +33,14 @@ def link_outliers(graph: Graph, scorer: Scorer, workers: Workers) -> None:
         _shortest_links(links, scorer, part.start, part.stop, scores, shortest, workers.stop)
 
     workers.each(rate, spans(count, _NODES_PER_TASK))
-    lonely = np.sort(shortest.astype(np.int64) << 32 | np.arange(count))[::-1][:_SCANNED] & 0xFFFFFFFF
+    lonely = np.sort(shortest.astype(np.int64) << 32 | np.arange(count))[::-1][:n_outliers] & 0xFFFFFFFF
     nearest = Nearest(codes.take(lonely), codes, min(_FINDS, count))
     nearest.offer_all(np.arange(len(lonely)), np.arange(count), workers)
     finds = _nearest_among(graph, lonely, nearest.rows.T, workers)
     few = lonely[:_MEASURED]
     best = [
-        _nearest_among(graph, few, np.arange(part.start, part.stop)[:, None], workers) for part in spans(count, 2**17)
+        _nearest_among(graph, few, np.arange(part.start, part.stop)[:, None], workers)
+        for part in spans(count, _NODES_PER_SCAN)
     ]
     finds[:_MEASURED] = _nearest_among(graph, few, np.array(best), workers)
 

@@ -26,15 +26,23 @@ class Scorer(NamedTuple):
     codes: Any
     rows: Any
     points: Array
-    blur: float
-    blur_key: int
+    blur: float  # the distance below which keys are not trusted
+    blur_key: int  # the key at that distance
 
     @classmethod
     def between(cls, query_space: Space, queries: Codes, space: Space, codes: Codes) -> "Scorer":
         blur = float(codes.coder.blur)
         blur_key = codes.limit(blur) if blur else -NO_LIMIT
-        sides = (queries.record, query_space.record, queries.points, codes.record, space.record, codes.points)
-        return cls(*sides, blur, blur_key)
+        return cls(
+            query_codes=queries.record,
+            query_rows=query_space.record,
+            query_points=queries.points,
+            codes=codes.record,
+            rows=space.record,
+            points=codes.points,
+            blur=blur,
+            blur_key=blur_key,
+        )
 
 
 @jitable

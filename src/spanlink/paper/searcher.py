@@ -14,12 +14,12 @@ import numpy as np
 
 from spanlink.runtime.compile import Array, as_int64, jitable, kernel
 from spanlink.runtime.heaps import Heaps, pop, push
-from spanlink.runtime.memory import address, prefetch
+from spanlink.runtime.memory import address, prefetch, record
 from spanlink.runtime.sets import find
 from spanlink.space.rows import distance, prefetch_point
 from spanlink.space.space import Space
 
-EF_SEARCH = 16  # the default
+EF_SEARCH = 16  # the default, near the middle of the paper's range
 DRY, PAUSED = -1, -2  # in place of a point: there are no more; or, ask again after ``with_room``
 _MOST_EXPANSIONS = 1024  # between pauses, so that a long walk can be interrupted
 
@@ -28,6 +28,7 @@ _STATE = np.dtype(
     [("start", np.int64), *((name, np.int32) for name in ("query", "room", "candidates", "unexpanded", "has_begun"))],
     align=True,
 )
+_USAGE = np.dtype([("taken", np.int64), ("wanted", np.int64)])  # of the arena, and by a searcher that paused for room
 
 
 class GraphSearchers(NamedTuple):
@@ -38,9 +39,9 @@ class GraphSearchers(NamedTuple):
     hidden: Array  # whether a point is walked through without being yielded; empty for none
     states: Array
     arena: Heaps
-    used: Array  # how much of the arena is taken, and how much more a paused searcher wants
+    usage: Any
     marks: Array  # the last searcher to visit each point, plus one
-    fresh: Array
+    fresh: Array  # room for the unvisited neighbours of one point
 
     @classmethod
     def start(
@@ -50,17 +51,26 @@ class GraphSearchers(NamedTuple):
         states = np.zeros(len(queries), _STATE)
         states["query"] = queries
         ef = min(ef, len(links))
-        cores, hidden = np.empty(0) if cores is None else cores, np.empty(0, bool) if hidden is None else hidden
-        arena = Heaps.empty(4 * len(queries) * (ef + links.shape[1]))
-        scratch = (np.zeros(2, np.int64), np.zeros(len(links), np.int32), np.empty(links.shape[1], np.int32))
-        return cls(space.record, links, ef, cores, hidden, states, arena, *scratch)
+        return cls(
+            rows=space.record,
+            links=links,
+            ef=ef,
+            cores=np.empty(0) if cores is None else cores,
+            hidden=np.empty(0, bool) if hidden is None else hidden,
+            states=states,
+            # C holds up to ef and one point's links. E gets up to twice as much, and abandoned blocks the rest.
+            arena=Heaps.empty(4 * len(queries) * (ef + links.shape[1])),
+            usage=record(_USAGE),
+            marks=np.zeros(len(links), np.int32),
+            fresh=np.empty(links.shape[1], np.int32),
+        )
 
     def with_room(self) -> "GraphSearchers":
         """These searchers; in a new arena without the abandoned blocks, if one has paused for room."""
-        if not self.used[1]:
+        if not self.usage["wanted"]:
             return self
-        arena = Heaps.empty(2 * int(self.states["room"].sum() + self.used[1]))
-        self.used[:] = 0
+        arena = Heaps.empty(2 * int(self.states["room"].sum() + self.usage["wanted"]))
+        self.usage["taken"] = self.usage["wanted"] = 0
         _compact(self, arena)
         return self._replace(arena=arena)
 
@@ -72,13 +82,13 @@ def _candidate_room(searchers: GraphSearchers) -> int:
 
 @jitable
 def _move(searchers: GraphSearchers, state: Any, arena: Heaps, room: int) -> None:
-    old, start, offset = searchers.arena, searchers.used[0], _candidate_room(searchers)
+    old, start, offset = searchers.arena, searchers.usage.taken, _candidate_room(searchers)
     for begin, count in ((as_int64(0), state.candidates), (offset, state.unexpanded)):
         for slot in range(begin, begin + count):
             arena.keys[start + slot] = old.keys[state.start + slot]
             arena.items[start + slot] = old.items[state.start + slot]
     state.start, state.room = start, room
-    searchers.used[0] += room
+    searchers.usage.taken += room
 
 
 @kernel
@@ -103,8 +113,8 @@ def _expand(searchers: GraphSearchers, searcher: int, parents: Array, root: int)
             count += 1
     if offset + state.unexpanded + count > state.room:
         room = offset + 2 * (state.unexpanded + count)
-        if searchers.used[0] + room > len(arena.keys):
-            searchers.used[1] = room
+        if searchers.usage.taken + room > len(arena.keys):
+            searchers.usage.wanted = room
             return False
         _move(searchers, state, arena, room)
     if state.has_begun:

@@ -20,32 +20,39 @@ from spanlink.runtime.memory import is_raised, stack
 from spanlink.runtime.sets import find, singletons
 from spanlink.runtime.workers import Workers, spans
 from spanlink.space.codes.coder import Codes, keys, limit
+from spanlink.space.codes.quantiser import Radius
 from spanlink.space.codes.tiles import NO_LIMIT
 from spanlink.space.rows import distance
 from spanlink.space.space import Space
 
-_LEAF = 32  # rows at most
+_LEAF = 32  # rows at most. Their keys, taken in one call, cost less than the true distances of further levels would.
 _DEPTH = 64  # of the search's stack: more than twice the tree's
 _ROUNDING = 1e-9  # relative: more than the error of a float64 sum over the most columns allowed
+_TINY = 1e-300  # a distance just above those that lose digits by underflow
+_SEARCHES_PER_TASK = 64  # few, as in many dimensions one search can meet every row
+
+# A stretch of code rows, and their least and greatest radius from the parent's vantage point.
+_NODE = np.dtype([("start", np.int64), ("stop", np.int64), ("least", np.float64), ("greatest", np.float64)])
 
 
 class VantageTree(NamedTuple):
     rows: Any
     codes: Any  # leaves filter by their lower bounds
+    code_arrays: tuple[Array, Array]  # the table and the errors, of which the record ``codes`` has only the addresses
     points: Array  # of each code row
     places: Array  # the code row of each point
-    radius: tuple[float, float, float]
-    stretches: Array  # (nodes, 2) code rows
-    shells: Array  # (nodes, 2): the least and the greatest radius from the parent's vantage point
+    radius: Radius
+    nodes: Array
 
 
-def plant(space: Space, codes: Codes, rng: np.random.Generator, workers: Workers) -> tuple[VantageTree, Codes]:
-    """The tree, and the reordered codes that it reads, which the caller must keep alive."""
+def plant(space: Space, codes: Codes, rng: np.random.Generator, workers: Workers) -> VantageTree:
+    """A tree over some codes, which holds its own reordered copy of them."""
     order, radius = rng.permutation(len(codes)), space.metric.radius
-    level = np.array([[0, len(codes)]])
-    stretches, shells = [level, level], [np.zeros((2, 2))]
-    while np.ptp(level, axis=1).max() > _LEAF:
-        starts, stops = level.T
+    level = np.zeros(1, _NODE)
+    level["stop"] = len(codes)
+    levels = [level, level]  # node 0 is not used
+    while (level["stop"] - level["start"]).max() > _LEAF:
+        starts, stops = level["start"], level["stop"]
         sizes = stops - starts - 1
         # The row farthest from the parent's vantage point lies at the rim, from where distances vary most.
         order[starts], order[stops - 1] = order[stops - 1], order[starts]
@@ -55,14 +62,21 @@ def plant(space: Space, codes: Codes, rng: np.random.Generator, workers: Workers
         order[places], radii = order[places[ranks]], np.zeros(len(codes))
         radii[places] = radius.of(lengths[ranks])
         middles = starts + 1 + sizes // 2
-        level = np.column_stack([starts + 1, middles, middles, stops]).reshape(-1, 2)
-        stretches.append(level)
-        shells.append(radii[level - [0, 1]])
+        level = np.empty(2 * len(level), _NODE)
+        level["start"] = np.column_stack([starts + 1, middles]).ravel()
+        level["stop"] = np.column_stack([middles, stops]).ravel()
+        level["least"], level["greatest"] = radii[level["start"]], radii[level["stop"] - 1]
+        levels.append(level)
     codes = codes.take(order)
-    places = np.argsort(codes.points).astype(np.int32)
-    factor, pad, power = map(float, radius)
-    sides = (space.record, codes.record, codes.points, places, (factor, pad, power))
-    return VantageTree(*sides, np.concatenate(stretches), np.concatenate(shells)), codes
+    return VantageTree(
+        rows=space.record,
+        codes=codes.record,
+        code_arrays=(codes.table, codes.errors),
+        points=codes.points,
+        places=np.argsort(codes.points).astype(np.int32),
+        radius=Radius._make(map(float, radius)),
+        nodes=np.concatenate(levels),
+    )
 
 
 class TreeSearchers(NamedTuple):
@@ -73,22 +87,30 @@ class TreeSearchers(NamedTuple):
     ceiling: float  # heavier pairs are left out
     weights: Array  # (points, count), ascending
     neighbours: Array  # (points, count), then DRY if there are no more
-    taken: Array
+    taken: Array  # how many of its neighbours each searcher has yielded
     is_joined: Array  # whether a node is known to lie within one cluster
 
     @classmethod
     def start(cls, tree: VantageTree, count: int, cores: Array, ceiling: float, workers: Workers) -> "TreeSearchers":
         """Searchers that each hold their ``count`` nearest neighbours."""
         size = len(tree.points)
-        lists = (np.empty((size, count)), np.empty((size, count), np.int32), np.zeros(size, np.int32))
-        searchers, parents = cls(tree, cores, ceiling, *lists, np.zeros(len(tree.shells), bool)), singletons(size)
+        searchers = cls(
+            tree=tree,
+            cores=cores,
+            ceiling=ceiling,
+            weights=np.empty((size, count)),
+            neighbours=np.empty((size, count), np.int32),
+            taken=np.zeros(size, np.int32),
+            is_joined=np.zeros(len(tree.nodes), bool),
+        )
+        parents = singletons(size)
 
         def fill(part: slice) -> int:
             _fill_all(searchers, tree.points[part], parents, workers.stop)
             return part.stop - part.start
 
         workers.progress.stage("starting the searchers", size)
-        for done in workers.map(fill, spans(size, 64)):
+        for done in workers.map(fill, spans(size, _SEARCHES_PER_TASK)):
             workers.progress.advance(done)
         return searchers
 
@@ -98,8 +120,8 @@ class TreeSearchers(NamedTuple):
 
 @jitable
 def _radius(tree: VantageTree, length: float) -> float:
-    factor, pad, power = tree.radius
-    return factor * length + pad if power == 1.0 else (factor * length + pad) ** power
+    padded = tree.radius.factor * length + tree.radius.pad
+    return padded if tree.radius.root == 1.0 else padded**tree.radius.root
 
 
 @jitable
@@ -117,7 +139,7 @@ def _consider(searchers: TreeSearchers, query: int, point: int, length: float) -
 def _search_leaf(searchers: TreeSearchers, query: int, node: int, parents: Array, root: int) -> None:
     tree, rows, found = searchers.tree, stack(_LEAF, np.int32), stack(_LEAF, np.int32)
     count = 0
-    for row in range(tree.stretches[node, 0], tree.stretches[node, 1]):
+    for row in range(tree.nodes[node].start, tree.nodes[node].stop):
         rows[count] = row
         count += find(parents, as_int64(tree.points[row])) != root
     if count == 0:
@@ -139,7 +161,7 @@ def _fill(searchers: TreeSearchers, query: int, parents: Array) -> None:
     for slot in range(searchers.weights.shape[1]):
         searchers.weights[query, slot], searchers.neighbours[query, slot] = searchers.ceiling, DRY
     searchers.taken[query] = 0
-    floor = 4 * _radius(tree, 1e-300)  # covers a radius's own padding, and distances that underflow
+    floor = 4 * _radius(tree, _TINY)  # covers a radius's own padding, and distances that underflow
     nodes, bounds = stack(_DEPTH, np.int64), stack(_DEPTH, np.float64)
     nodes[0], bounds[0], depth = 1, 0.0, 1
     while depth:
@@ -149,17 +171,17 @@ def _fill(searchers: TreeSearchers, query: int, parents: Array) -> None:
             return
         if bounds[depth] > _radius(tree, worst) + floor:
             continue
-        vantage = as_int64(tree.points[tree.stretches[node, 0]])
+        vantage = as_int64(tree.points[tree.nodes[node].start])
         is_own = find(parents, vantage) == root
         if is_own and is_joined[node]:
             continue
-        if 2 * node >= len(tree.shells):
+        if 2 * node >= len(tree.nodes):
             _search_leaf(searchers, query, node, parents, root)
             continue
         is_whole = is_own
         for child in (2 * node, 2 * node + 1):
             is_whole = (
-                is_whole and is_joined[child] and find(parents, as_int64(tree.points[tree.stretches[child, 0]])) == root
+                is_whole and is_joined[child] and find(parents, as_int64(tree.points[tree.nodes[child].start])) == root
             )
         if is_whole:
             is_joined[node] = True
@@ -168,9 +190,9 @@ def _fill(searchers: TreeSearchers, query: int, parents: Array) -> None:
         if not is_own:
             _consider(searchers, query, vantage, length)
         radius, inherited = _radius(tree, length), bounds[depth]
-        farther = 2 * node + (radius < tree.shells[2 * node + 1, 0])
+        farther = 2 * node + (radius < tree.nodes[2 * node + 1].least)
         for child in (farther, farther ^ 1):
-            least, greatest = tree.shells[child, 0], tree.shells[child, 1]
+            least, greatest = tree.nodes[child].least, tree.nodes[child].greatest
             bound = max(least - radius, radius - greatest) - _ROUNDING * (radius + greatest)
             # A distance that overflows makes the bound NaN or -inf, which proves nothing.
             nodes[depth], bounds[depth] = child, bound if bound > inherited else inherited

@@ -10,7 +10,7 @@ from spanlink.methods.run import Run
 from spanlink.paper.hssl import hssl_merges
 from spanlink.paper.vptree import TreeSearchers, plant
 
-_HELD = 16  # neighbours that a searcher finds at a time
+_HELD = 16  # neighbours that a searcher finds at a time, at 12 bytes each. With fewer, it must search again more often.
 
 
 def vptree_hssl(run: Run) -> float:
@@ -25,7 +25,7 @@ def vptree_hssl(run: Run) -> float:
     codes = run.encode(pairs_per_row=math.inf)
     if run.min_samples > 1:
         use_exact_cores(run, codes)
-    tree, _codes = plant(space, codes, run.rng, workers)
+    tree = plant(space, codes, run.rng, workers)
     searchers = TreeSearchers.start(tree, _HELD, run.forest.cores, float(run.ceiling), workers)
     run.offer(hssl_merges(searchers, size, workers))
     return 0.0
