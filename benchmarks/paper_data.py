@@ -11,8 +11,9 @@ from spanlink.tables.request import Request
 
 METHODS = ("hnsw-mst", "hnsw-kruskal", "hnsw-hssl")
 BASELINES = ("vptree-hssl", "scipy")
-LEAST_CORRELATION = 0.8
-SETTING = ("max_degree", "ef_construction", "ef_search")
+REFERENCES = ("exact", "approximate")  # the library's own algorithms, which are not in the paper
+LEAST_CORRELATION = 0.8  # the paper times each method's scaling at its fastest setting above this
+SETTING = ("max_degree", "ef_construction", "n_outliers", "ef_search")
 _SIZES, _SIZE_RANGE = 6, 7  # on MNIST, from 10,000 to 70,000 rows
 
 
@@ -48,6 +49,11 @@ class Results:
 
     def where(self, **wanted):
         return [run for run in self.runs if all(run.get(name) == value for name, value in wanted.items())]
+
+    def plain_twin(self, run):
+        """The grid's run at the same setting, but without the scan for outliers."""
+        same = {name: run.get(name) for name in ("data", "method", *SETTING)}
+        return self.where(part="grid", **same | {"n_outliers": 0})[0]
 
     def fastest_setting(self, data, method):
         """Among the grid's runs so far that reach the paper's least correlation; None if none does."""

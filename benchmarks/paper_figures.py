@@ -1,9 +1,9 @@
-"""The four figures of the paper's evaluation, from whatever runs there are."""
+"""The four figures of the paper's evaluation, and one of the scan for outliers, from whatever runs there are."""
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
-from paper_data import BASELINES, METHODS
+from paper_data import BASELINES, METHODS, REFERENCES
 
 COLOURS = dict(zip((*METHODS, *BASELINES), ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#555555"), strict=True))
 MARKERS = dict(zip((*METHODS, *BASELINES), "os^Dx", strict=True))
@@ -12,7 +12,7 @@ QUALITY = "cophenetic correlation"
 
 def draw(results, folder):
     names = list(dict.fromkeys(run["data"] for run in results.runs))
-    for title, panel in (("quality", _quality), ("time", _time), ("scaling", _scaling)):
+    for title, panel in (("quality", _quality), ("time", _time), ("scaling", _scaling), ("scan", _scan)):
         figure = Figure(figsize=(5 * len(names), 3.8), layout="constrained")
         for name, axes in zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True):
             axes.set_title(name, parse_math=False)
@@ -70,7 +70,7 @@ def _pareto(axes, runs):
 
 
 def _time(axes, results, name):
-    """Figure 3."""
+    """Figure 3, with the library's own algorithms beside the paper's."""
     for method in reversed(METHODS):
         runs = results.where(data=name, method=method, part="grid")
         axes.scatter(
@@ -81,8 +81,23 @@ def _time(axes, results, name):
             marker=MARKERS[method],
             label=method,
         )
+    for method, marker in zip(REFERENCES, "*P", strict=True):
+        for run in results.where(data=name, method=method, part="reference"):
+            axes.scatter(run["seconds"], run["correlation"], 70, "black", marker=marker, label=method)
     axes.set(xlabel="seconds", ylabel=QUALITY)
     _logarithmic(axes.xaxis)
+    _legend(axes)
+
+
+def _scan(axes, results, name):
+    """Each run with the scan, beside the grid's run that differs from it in nothing else."""
+    for method in METHODS:
+        scanned = results.where(data=name, method=method, part="scan")
+        plain = [results.plain_twin(run) for run in scanned]
+        for runs, line, label in ((plain, "-", method), (scanned, ":", f"{method} with the scan")):
+            points = _column(runs, "max_degree"), _column(runs, "correlation")
+            axes.plot(*points, line, color=COLOURS[method], marker=MARKERS[method], markersize=4, label=label)
+    axes.set(xlabel="max_degree (M), at the lowest efC and efS", ylabel=QUALITY)
     _legend(axes)
 
 
