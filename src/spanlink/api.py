@@ -85,8 +85,8 @@ def fit(
     ----------------
     effort : float, default 1
         For "approximate". A higher value takes longer, and gives a closer tree with more of it proven.
-    max_degree, ef_construction, n_recorded : int
-        For the three HNSW algorithms: the settings of the graph, as in ``HNSW``.
+    max_degree, ef_construction, n_outliers, n_recorded : int
+        For the three HNSW algorithms: the settings of the graph, as in ``HNSW``. ``n_outliers=0`` gives a plain graph.
     index : HNSW, optional
         For the same: a graph of ``X`` to use instead of building one.
     layers : "all" or "bottom"
