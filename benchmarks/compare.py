@@ -1,6 +1,6 @@
 """Run spanlink and its peers in turn on .npy files, and print time, peak memory, ratios and quality.
 
-python benchmarks/compare.py FOLDER_OR_FILE... [--suite linkage|hdbscan|exact] [--fetch-mnist] [--repeats N]
+python benchmarks/compare.py FOLDER_OR_FILE... [--suite linkage|hdbscan|exact] [--min-samples N] [--repeats N]
 """
 
 import argparse
@@ -53,10 +53,15 @@ def main():
     parser.add_argument("--skip", action="append", default=[], help="a contender other than exact to leave out")
     parser.add_argument("--fetch-mnist", action="store_true", help="download MNIST from OpenML into the first folder")
     parser.add_argument("--repeats", type=int, default=1, help="report the fastest of so many runs")
+    parser.add_argument("--min-samples", type=int, default=5, help="for the suite hdbscan")
     arguments = parser.parse_args()
     if arguments.fetch_mnist:
         fetch_mnist(arguments.paths[0])
     contenders = {name: function for name, function in SUITES[arguments.suite].items() if name not in arguments.skip}
+    if arguments.suite == "hdbscan":
+        contenders = {
+            name: functools.partial(fit, min_samples=arguments.min_samples) for name, fit in contenders.items()
+        }
     figures = ("correlation", "excess weight", "pairs over 1% too high")
     header("data", "method", "seconds", "peak MB", "exact / it", "approximate / it", *figures)
     for path in arguments.paths:

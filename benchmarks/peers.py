@@ -48,16 +48,16 @@ def fastcluster(X):
     return linkage_edges(linkage_vector(X, "single"))
 
 
-def our_hdbscan(X, algorithm):
-    tree = spanlink.HDBSCAN(min_cluster_size=25, min_samples=5, algorithm=algorithm).fit(X).tree_
+def our_hdbscan(X, algorithm, min_samples):
+    tree = spanlink.HDBSCAN(min_cluster_size=25, min_samples=min_samples, algorithm=algorithm).fit(X).tree_
     return Edges(tree.edges, tree.heights)
 
 
-def fast_hdbscan(X):
+def fast_hdbscan(X, min_samples):
     from fast_hdbscan import HDBSCAN
 
     # Its min_samples leaves out the row itself.
-    tree = HDBSCAN(min_cluster_size=25, min_samples=4).fit(X)._min_spanning_tree
+    tree = HDBSCAN(min_cluster_size=25, min_samples=min_samples - 1).fit(X)._min_spanning_tree
     tree = tree[np.argsort(tree[:, 2])]
     return Edges(tree[:, :2].astype(np.int32), tree[:, 2].astype(np.float64)).pick(np.isfinite(tree[:, 2]))
 
