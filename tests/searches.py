@@ -36,10 +36,10 @@ def badly_drafted(X, metric="euclidean", min_samples=1, seed=0, budget=math.inf,
         return _verified(run, verify(run, codes, Scope(budget=budget)) if budget else math.inf)
 
 
-def barely_wrong(X, edges, heights, metric="euclidean", cores=None, **options):
+def barely_wrong(X, edges, heights, metric="euclidean", cores=None, ceiling=math.inf, **options):
     """The exact tree with each edge slightly too long, then verified. Every bound must be right to find them all."""
     with Workers() as workers:
-        run = Run(open_space(X, metric, options, workers), workers)
+        run = Run(open_space(X, metric, options, workers), workers, ceiling=ceiling)
         run.restart(None if cores is None else cores[run.space.source])
         run.forest.add(Edges(run.space.point_of[edges], heights * (1 + 1e-8)))
         return _verified(run, verify(run, run.encode(), Scope()))

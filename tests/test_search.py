@@ -189,6 +189,10 @@ def test_a_tight_ceiling_skips_rows_but_no_pair_at_the_ceiling(min_samples, shar
     forest, counters = fitted(X, "euclidean", min_samples, ceiling)
     for tree in (forest, badly_drafted(X, "euclidean", min_samples, ceiling=ceiling).tree):
         np.testing.assert_array_equal(tree.heights, heights[heights <= ceiling])
+    if min_samples == 1:
+        np.testing.assert_array_equal(
+            barely_wrong(X, forest.edges, forest.heights, ceiling=ceiling).tree.heights, forest.heights
+        )
     assert counters["wide"] < math.comb(4000, 2) * 0.7
 
 

@@ -65,8 +65,8 @@ def _draft_with_cores(run: Run, codes: Codes, effort: Effort, cores: Cores, floo
     if is_listed:
         cores.reweigh(given, drafted)
     ladder, order = lined_up(run, codes)
-    done = cores.make_most_exact(ladder, order) if is_listed and not floor and cores.needed else -1.0
-    if done < run.ceiling and floor <= run.ceiling:
-        cores.make_exact(ladder, order, cores.bounds > max(done, floor), guesses=not is_listed)
+    exact_up_to = cores.make_most_exact(ladder, order) if is_listed and not floor and cores.needed else -1.0
+    if exact_up_to < run.ceiling and floor <= run.ceiling:
+        cores.make_exact(ladder, order, cores.bounds > max(exact_up_to, floor), guesses=not is_listed)
     cores.reweigh(given, drafted)
     return floor

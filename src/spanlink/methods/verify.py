@@ -39,7 +39,7 @@ class Scope(NamedTuple):
 
     floor: float = 0.0
     sides: Array | None = None  # of each point; pairs within side 0, or within side 1, are left out
-    budget: float = math.inf  # of work, as in costs.py. It is granted again if that looks enough to finish.
+    budget: float = math.inf  # of work, as in costs.py
 
 
 @dataclass
@@ -47,7 +47,7 @@ class _Job:
     ladder: Ladder
     order: LeafOrder  # of code rows
     is_fitted: bool = False  # whether the codes were fitted to just these rows
-    later: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))  # groups that become jobs
+    deferred: Array = field(default_factory=lambda: np.empty((0, 2), np.int64))  # groups that become jobs
     stop: Array = field(init=False)
     unfinished: int = 0  # the length of the part of the order that the scans did not finish
 
@@ -125,7 +125,10 @@ class _Verifier:
                     job.stop[0] = 1
 
         left = [
-            _Job(job.ladder, job.order.part(*group)) for job in jobs for group in job.later if group[1] > job.unfinished
+            _Job(job.ladder, job.order.part(*group))
+            for job in jobs
+            for group in job.deferred
+            if group[1] > job.unfinished
         ]
         stale = [job for job in jobs if job.unfinished > 1]
         rows = [job.order.leaves[: job.unfinished] for job in stale]
@@ -136,7 +139,7 @@ class _Verifier:
         return left
 
     def _pay(self, work: float, pairs: int) -> bool:
-        """Account for a unit. Returns whether there is budget left."""
+        """Account for a unit, and say if budget is left. With half of the pairs done, it is granted once more."""
         self._budget, self._pairs_left = self._budget - work, self._pairs_left - pairs
         self._run.workers.progress.advance(max(pairs / self._pairs, work / self._scope.budget))
         if self._budget <= 0 and not self._is_extended and 2 * self._pairs_left <= self._pairs:
@@ -151,15 +154,15 @@ class _Verifier:
             job.order = LeafOrder(np.arange(count, dtype=np.int32), job.order.gaps)
             clumps = find_clumps(job.ladder.wide, job.order)
         if self._scope.budget == math.inf:
-            groups, job.later = (
+            groups, job.deferred = (
                 groups_to_skip(job.order, clumps),
                 np.array(clumps if clumps != [(0, count)] else [], int),
             )
         else:
             groups = groups_to_skip(job.order, clumps, LARGE_SHARE)
-            job.later = groups[_holds_up_the_top(job.order, groups, clumps)]
+            job.deferred = groups[_holds_up_the_top(job.order, groups, clumps)]
         starts = job.order.cluster_starts(self._scope.floor)
-        for start, stop in job.later:
+        for start, stop in job.deferred:
             starts[start:stop] = starts[start]
         search = Violations(job.ladder, job.order, starts, groups, self._question, run.workers)
         if count == len(job.ladder.wide):

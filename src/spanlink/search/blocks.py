@@ -35,6 +35,7 @@ def in_blocks(codes: Codes, order: LeafOrder, ceiling: float, workers: Workers) 
     small = np.flatnonzero(sizes < PANEL).astype(np.int32)
     largest = max(block_size(count) * len(small) // max(sizes[small].sum(), 1), 2 * PANEL)
     blocks = cut_into_blocks(codes, order.leaves[firsts], Buckets(small, np.array([0, len(small)])), largest, workers)
+    # The new gaps are no heights. They only make each block a group.
     gaps = np.where(is_first, np.inf, order.gaps)
     gaps[firsts[np.delete(blocks.items, blocks.starts[:-1])]] = np.nextafter(ceiling, np.inf)
     pieces = np.concatenate([np.flatnonzero(sizes >= PANEL), blocks.items])

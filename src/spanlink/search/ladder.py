@@ -94,8 +94,8 @@ class Ladder:
         """The rows are code rows of this ladder, and the columns of ``asking``: this one again, or the queries'."""
         asking, panels = self if asking.wide is self.wide else asking, -(-len(pairs.columns) // PANEL)
         tasks = _tasks(pairs, self._rung(self.lowest, workers))
-        reaches, limits, wide_limits = np.empty((3, panels * PANEL), np.int32)
-        state = State(np.empty(panels * PANEL), reaches, limits, wide_limits, np.empty(panels))
+        holds_from, limits, wide_limits = np.empty((3, panels * PANEL), np.int32)
+        state = State(np.empty(panels * PANEL), holds_from, limits, wide_limits, np.empty(panels))
         waiting = Waiting(*(np.empty(MOST_WAITING, dtype) for dtype in (np.int32, np.int32, np.float64, np.int32)))
         coder: Coder | None = self.lowest
         is_complete, work, counters = True, 0.0, Counter[str]()

@@ -63,6 +63,7 @@ class Plan:
         self.pair_cost = pair_cost
         self._pairs, count = pairs._replace(ends=pairs.ends.astype(np.int32)), len(members)
         self._sides = np.full(count, ANY, np.int8) if pairs.sides is None else pairs.sides
+        # One number for each side, and for whether the position is a column.
         kinds = 2 * (self._sides - ANY) + (pairs.ends > 0)
         self._rows = {
             side: np.flatnonzero(self._meets(side, self._sides)).astype(np.int32) for side in np.unique(self._sides)

@@ -55,7 +55,7 @@ class Tree(NamedTuple):
     previous: Array
     cores: Array  # empty without core distances
     ceiling: float
-    falls: bool  # whether a pair that is found lowers thresholds
+    lowers: bool  # whether a pair that is found lowers thresholds
     rows: Array  # int32; each panel meets them in descending order
     columns: Array
     starts: Array  # a column only meets the rows before its start
@@ -75,7 +75,7 @@ class State(NamedTuple):
     """Of each column, padded to whole panels."""
 
     thresholds: Array
-    reaches: Array  # the position back to which the threshold holds
+    holds_from: Array  # the position back to which the threshold holds
     limits: Array
     wide_limits: Array
     credits: Array  # of each panel
@@ -116,7 +116,7 @@ def scan(job: Scan, panels: Array, tasks: Array, step: int, stop: Array) -> bool
     """
     columns, state, count = job.columns, job.state, len(job.columns.members)
     for column in range(len(state.limits)):
-        state.limits[column], state.reaches[column] = -NO_LIMIT, job.tree.starts[column] if column < count else 0
+        state.limits[column], state.holds_from[column] = -NO_LIMIT, job.tree.starts[column] if column < count else 0
         state.credits[column // PANEL] = job.costs.credit
         if job.findings.k and column < count:
             _set_threshold(job, column, including(-job.findings.heaps.keys[column * job.findings.k]))
@@ -158,14 +158,15 @@ def _raise_thresholds(job: Scan, first: int, row: int, later_row: int) -> None:
 
     Columns whose first row comes soon begin at once, as each change of a threshold cuts a call of the tile short.
     """
-    tree, reaches = job.tree, job.state.reaches
+    tree, holds_from = job.tree, job.state.holds_from
     for column in range(first, first + PANEL):
-        reach = reaches[column]
-        if reach > row or (reach > later_row and reach == tree.starts[column]):
-            while tree.previous[reach] > row:
-                reach = tree.previous[reach]
-            _set_threshold(job, column, tree.gaps[reach])
-            reaches[column] = tree.previous[reach]
+        position = holds_from[column]
+        has_begun = position != tree.starts[column]
+        if position > (row if has_begun else later_row):
+            while tree.previous[position] > row:
+                position = tree.previous[position]
+            _set_threshold(job, column, tree.gaps[position])
+            holds_from[column] = tree.previous[position]
 
 
 @jitable
@@ -183,16 +184,16 @@ def _filter(job: Scan, panel: int, packed: int, cursor: int, end: int, step: int
     masks, rows = stack(MOST_ROWS, np.int64), job.tree.rows
     state, waiting, costs, tally, first = job.state, job.waiting, job.costs, job.tally, panel * PANEL
     limits, thresholds = starting_at(state.limits, first), address(state.thresholds) + 8 * first
-    reaches, each = starting_at(state.reaches, first), costs.sift if costs.sift else costs.distance
+    holds_from, each = starting_at(state.holds_from, first), costs.sift if costs.sift else costs.distance
     while cursor < end and tally.listed <= job.findings.room and not is_raised(stop):
         if tally.waiting >= _BATCH or (tally.waiting and state.credits[panel] < 0):
             _settle(job)
         if state.credits[panel] < 0:
             state.credits[panel] += _TRIAL_SHARE * (end - cursor) * costs.saving
             break
-        if highest_of_64(reaches) > rows[cursor]:
+        if highest_of_64(holds_from) > rows[cursor]:
             _raise_thresholds(job, first, as_int64(rows[cursor]), as_int64(rows[min(cursor + MOST_ROWS, end) - 1]))
-        count = _first_before(rows, cursor, end, highest_of_64(reaches)) - cursor
+        count = _first_before(rows, cursor, end, highest_of_64(holds_from)) - cursor
         if highest_of_64(limits) == -NO_LIMIT:
             cursor += count
             continue
@@ -279,17 +280,17 @@ def _keep_pair(job: Scan, slot: int, length: float) -> bool:
     tree, state, findings, listed = job.tree, job.state, job.findings, job.tally.listed
     column, row = as_int64(job.waiting.columns[slot]), as_int64(job.waiting.rows[slot])
     position, threshold = tree.rows[row], job.waiting.thresholds[slot]
-    if position >= state.reaches[column]:
+    if position >= state.holds_from[column]:  # the threshold may have fallen while this pair waited
         threshold = min(threshold, state.thresholds[column])
     weight = max(length, tree.cores[position], tree.cores[tree.columns[column]]) if len(tree.cores) else length
     if not (weight < threshold and weight <= tree.ceiling):
         return False
     findings.ends[listed, 0], findings.ends[listed, 1] = _point(job.columns, column), _point(job.rows, row)
     findings.lengths[listed], job.tally.listed = length, listed + 1
-    if tree.falls:
+    if tree.lowers:
         while position and tree.gaps[position] <= weight:
             position = tree.previous[position]
-        state.reaches[column] = position
+        state.holds_from[column] = position
         _set_threshold(job, column, weight)
     return True
 
@@ -303,6 +304,7 @@ def _keep_nearest(job: Scan, column: int, row: int, length: float) -> bool:
     if is_nearer:
         replace_least(heaps, start, k, -length, -row)
     farthest = -heaps.keys[start]
+    # A tie can only win while the farthest row that is kept is listed after this one.
     threshold = farthest if -heaps.items[start] <= row and farthest < math.inf else including(farthest)
     if threshold != job.state.thresholds[column]:
         _set_threshold(job, column, threshold)

@@ -134,14 +134,14 @@ def _list_near(
             continue
         # Margins that add up to more put a pair out of reach. A key is half a squared distance, less at most one.
         reach = math.sqrt(2.0 * limit(codes, thresholds[block], 2 * codes.worst_error) + 2)
-        enough = reach * math.sqrt(2.0 * near.apart[block] + 2)
-        for_all = for_front = enough - blocks.margins[own, block]
-        if blocks.margins[block, own] > for_front:
+        separating = reach * math.sqrt(2.0 * near.apart[block] + 2)
+        most_for_all = most_for_front = separating - blocks.margins[own, block]
+        if blocks.margins[block, own] > most_for_front:
             continue
         start, size = blocks.starts[block], blocks.starts[block + 1] - blocks.starts[block]
         # The margin of a row at its block's centre is ``apart``. If such rows are needed, tests cannot pay.
-        may_have_front = size > worth and enough < 2 * near.apart[block]
-        if not may_have_front and near.apart[block] <= for_all:
+        may_have_front = size > worth and separating < 2 * near.apart[block]
+        if not may_have_front and near.apart[block] <= most_for_all:
             for offset in range(size):
                 near.rows[count + offset] = blocks.items[start + offset]
             count += size
@@ -149,14 +149,14 @@ def _list_near(
         _find_row_margins(codes, centres, blocks, block, own, near.keys)
         reached, margins = 0, near.keys[:size]
         for margin in margins:
-            reached += margin <= for_front
+            reached += margin <= most_for_front
         if may_have_front and reached > worth:
-            for_all = enough - _choose_front(codes, centres, blocks, own, block, near, fronts)
+            most_for_all = separating - _choose_front(codes, centres, blocks, own, block, near, fronts)
         front_end = near.fronts[fronts]
         for offset in range(size - 1, -1, -1):
             near.rows[count] = near.front_rows[front_end] = blocks.items[start + offset]
-            count += margins[offset] <= for_all
-            front_end += (for_all < margins[offset]) & (margins[offset] <= for_front)
+            count += margins[offset] <= most_for_all
+            front_end += (most_for_all < margins[offset]) & (margins[offset] <= most_for_front)
         if front_end > near.fronts[fronts]:
             fronts += 1
             near.fronts[fronts] = front_end

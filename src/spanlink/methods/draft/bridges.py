@@ -41,13 +41,16 @@ def connect(run: Run, indexes: list[Cells]) -> None:
 
 def link_groups(run: Run, sets: list[Codes], most: int) -> None:
     """In each set of codes, bridge each well-separated cluster to at most so many with the nearest centres."""
-    linear = [codes for codes in sets if codes.coder.linear and len(codes) >= LEAST_GROUPED]
-    for codes, order in zip(linear, run.orders([codes.points for codes in linear]), strict=True):
+    sets = [codes for codes in sets if codes.coder.has_quick_keys and len(codes) >= LEAST_GROUPED]
+    for codes, order in zip(sets, run.orders([codes.points for codes in sets]), strict=True):
         groups = groups_to_link(order)
         if len(groups) > 1:
             sizes = groups[:, 1] - groups[:, 0]
             parts = Buckets(order.leaves[ranges(groups[:, 0], sizes)], np.append(0, np.cumsum(sizes)))
-            centres = codes.coder.from_bytes(means(codes, parts, run.workers))
+            if codes.coder.linear:
+                centres = codes.coder.from_bytes(means(codes, parts, run.workers))
+            else:  # a group's first leaf lies in its densest part
+                centres = codes.take(order.leaves[groups[:, 0]])
             pairs = near_pairs(centres, len(codes), most, run.rng, run.workers)
             run.offer(codes.points[shortest_pairs(codes, parts, pairs, centres, pairs, run.workers)])
 

@@ -34,6 +34,7 @@ class Coder(ABC):
     finer: "Coder | None" = None  # a slower coder with a tighter bound, for the pairs that this one cannot tell apart
     blur = 0.0  # below this distance the codes filter badly
     span = 0.0  # of a coder that fits a scale: the widest range of one byte among the rows that it was fitted to
+    has_quick_keys = True  # or the key of a lone pair takes a true distance
     linear = False  # whether code rows are signed bytes in a Euclidean space, with meaningful means and directions
 
     @abstractmethod

@@ -30,7 +30,7 @@ TIE = 2.0**-40
 class MeasuredCoder(Coder):
     """A code row starts with two 64-bit numbers: the address of its space's record, and its point."""
 
-    words = 6
+    words, has_quick_keys = 6, False
 
     def __init__(self, space: Any, points: Array, pairs_per_row: float, rng: np.random.Generator) -> None:
         self.pair_cost = self.distance_cost = distance_cost(space.width if space.record["width"] else 0)

@@ -20,9 +20,10 @@ from typing import Any
 
 import numpy as np
 
+from spanlink.runtime.buckets import ranges
 from spanlink.runtime.compile import Array, as_int64, jitable, routine
 from spanlink.runtime.memory import CACHE_LINE, address, pointer, prefetch, stack
-from spanlink.runtime.workers import Workers
+from spanlink.runtime.workers import Workers, spans
 from spanlink.space.codes.coder import Codes
 from spanlink.space.codes.costs import distance_cost, pair_cost
 from spanlink.space.codes.float_tile import sparse_products
@@ -33,6 +34,7 @@ _MOST_FEATURES = 2**18  # a panel has two words for each
 _AHEAD, _PREFETCH_BYTES = 8, 256  # so many rows ahead, the start of a row is prefetched
 _MERGE_COST = 60  # of an entry in a true distance, which merges two rows with a branch at each step
 _SAMPLE = 256  # rows
+_BLOCK_VALUES = 2**17  # turned into entries at a time
 _LARGEST_ORIGIN = 2.0**960
 _BLUR = 64  # times the allowance for rounding, in a typical row
 _COUNT_PLACE = 8 * PANEL  # of the number of slots in use: behind terms of either precision
@@ -50,8 +52,8 @@ class SparseCoder(MeasuredCoder):
         rows = np.sort(rng.choice(space.n_rows, min(space.n_rows, _SAMPLE), replace=False))
         self._origin = (np.zeros(0, np.int32), np.zeros(0))
         if self._name != "jaccard":
-            self._origin = _medians(self._embedded(space)[rows])
-        sample = self._embedded(space)[rows]
+            self._origin = _medians(self._embedded(space, rows))
+        sample = self._embedded(space, rows)
         size, magnitudes = sample.nnz / len(rows), np.abs(sample.data)
         self.pair_cost, self.distance_cost = pair_cost(2 * size + 16), distance_cost(_MERGE_COST * size)
         if self._name == "euclidean" and size:
@@ -73,50 +75,53 @@ class SparseCoder(MeasuredCoder):
 
     def encode(self, space: Any, points: Array, workers: Workers) -> Codes:
         key = (self._unit, self._dtype, *(part.tobytes() for part in self._origin))
-        entries, starts = space.coded[key] if key in space.coded else space.coded.setdefault(key, self._entries(space))
-        table, rows = self.named(space, points), space.source[points]
-        table.view(np.int64)[:, 2] = entries.ctypes.data + entries.strides[0] * (starts[rows] + rows)
-        table.view(np.int64)[:, 3] = starts[rows + 1] - starts[rows]
+        _, layout = space.coded[key] if key in space.coded else space.coded.setdefault(key, self._all_entries(space))
+        table = self.named(space, points)
+        table.view(np.int64)[:, 2:4] = layout[space.source[points]]
         return Codes(self, table, points)
 
     def panel_words(self, table: Array) -> int:
         slots = 1 + min(self._features, int(table.view(np.int64)[:, 3].max(initial=0)) * PANEL)
         return (_COUNT_PLACE + CACHE_LINE + 8 * self._features + np.dtype(self._dtype).itemsize * PANEL * slots) // 4
 
-    def _embedded(self, space: Any) -> Any:
-        """The rows as the true distance sees them, less the origin."""
-        values = (
-            space.values / np.repeat(space.facts, np.diff(space.starts)) if self._name == "cosine" else space.values
+    def _embedded(self, space: Any, rows: Array) -> Any:
+        """Some rows as the true distance sees them, less the origin."""
+        sizes, (columns, medians) = space.starts[rows + 1] - space.starts[rows], self._origin
+        places, starts, shape = (
+            ranges(space.starts[rows], sizes),
+            np.append(0, np.cumsum(sizes)),
+            (len(rows), space.width),
         )
-        rows, (columns, medians) = (
-            type(space.data)((values, space.columns, space.starts), space.data.shape),
-            self._origin,
+        block = type(space.data)(
+            (space.values[places] / space.facts[rows].repeat(sizes), space.columns[places], starts), shape
         )
-        if not len(columns):
-            return rows
-        count, starts = space.n_rows, np.arange(space.n_rows + 1) * len(columns)
-        return rows - type(rows)((np.tile(medians, count), np.tile(columns, count), starts), rows.shape)
+        origins = np.tile(medians, len(rows)), np.tile(columns, len(rows)), len(columns) * np.arange(len(rows) + 1)
+        return block - type(block)(origins, shape) if len(columns) else block
 
-    def _entries(self, space: Any) -> tuple[Array, Array]:
-        """With the number of values before each row."""
-        embedded = self._embedded(space)
-        starts, features = embedded.indptr.astype(np.int64), embedded.indices
+    def _all_entries(self, space: Any) -> tuple[list[Array], Array]:
+        """The entries block by block, and for each row the address and the number of its own."""
+        parts = spans(space.n_rows, 1 + _BLOCK_VALUES * space.n_rows // (len(space.values) + space.n_rows))
+        blocks = [self._entries(self._embedded(space, np.r_[part])) for part in parts]
+        return [entries for entries, _ in blocks], np.concatenate([layout for _, layout in blocks])
+
+    def _entries(self, embedded: Any) -> tuple[Array, Array]:
+        starts, features, count = embedded.indptr.astype(np.int64), embedded.indices, embedded.shape[0]
         sizes = np.diff(starts)
-        rows, allowances = np.repeat(np.arange(space.n_rows), sizes), _allowance(sizes, self._dtype)
+        rows, allowances = np.repeat(np.arange(count), sizes), _allowance(sizes, self._dtype)
         greatest = np.finfo(self._dtype).max ** 0.375  # so that no sum overflows; clipping moves no two rows apart
         with np.errstate(over="ignore"):
             values = np.clip(embedded.data * self._unit, -greatest, greatest)
-        terms = np.bincount(rows, values**2, space.n_rows)
+        terms = np.bincount(rows, values**2, count)
         if self._name == "jaccard":  # whose small integers are exact
             allowances = np.zeros(len(sizes))
         if self._wraps:
             half = self._features // 2
             features, values = features % half + half * (values < 0), np.abs(values) * np.exp(allowances)[rows]
-        entries = np.zeros((len(rows) + space.n_rows, 2), self._dtype)
-        firsts, others = starts[:-1] + np.arange(space.n_rows), np.arange(len(rows)) + rows + 1
+        entries = np.zeros((len(rows) + count, 2), self._dtype)
+        firsts, others = starts[:-1] + np.arange(count), np.arange(len(rows)) + rows + 1
         entries.view(np.int32)[firsts, 0], entries[firsts, 1] = sizes, terms * np.maximum(1 - allowances, 0)
         entries.view(np.int32)[others, 0], entries[others, 1] = features, values
-        return entries, starts
+        return entries, np.column_stack([entries.ctypes.data + entries.strides[0] * firsts, sizes])
 
 
 def _medians(sample: Any) -> tuple[Array, Array]:
