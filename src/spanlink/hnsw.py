@@ -42,7 +42,7 @@ class HNSW:
     ef_construction : int
         The width of the beam that looks for a new point's neighbours.
     n_recorded : int
-        Keep for each point so many of the nearest that construction measured. The algorithms fold these in too.
+        Keep for each point so many of the nearest that construction measured. The algorithms use these links too.
     n_outliers : int
         End the build by linking so many of the loneliest points to their nearest, each found by a scan of all points.
         0 gives the plain graph of Okkels et al.
@@ -105,6 +105,7 @@ class HNSW:
 
     @property
     def n_layers(self) -> int:
+        """The number of layers in the graph, counting the bottom one."""
         return self.graph.n_layers
 
     def links(self, layer: int = 0) -> Array:
