@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from spanlink.estimators import HDBSCAN, Genie, NeighborSmoothing, SingleLinkage
     from spanlink.hnsw import HNSW
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = [
     "HDBSCAN",
     "HNSW",
