@@ -53,8 +53,8 @@ class Cores:
         self.needed = min(run.min_samples, size) - 1  # other points, at most
         self.bounds = np.full(size, np.inf) if bounds is None else bounds
         self.bounds[self._counts >= run.min_samples] = 0
-        shape = (size, min(_KEPT, self.needed + 2))
-        self._points, self._lengths = np.full(shape, -1, np.int32), np.empty(shape)
+        shape = (size, _KEPT)
+        self._points, self._lengths = np.full(shape, -1, np.int32), np.full(shape, np.inf)
 
     def learn(self, points: Array, neighbours: Array, linked: int) -> Edges:
         """Measure (points, neighbours) other points, or -1 for none. Returns the edges to the first ``linked``."""
@@ -70,6 +70,17 @@ class Cores:
         self._run.workers.each_block(measure, len(points), 1 + _MEASURED // (8 * listed.shape[1]))
         space.check()
         return edges_to(points, listed[:, 1 : 1 + linked], lengths[:, 1 : 1 + linked])
+
+    def mirror(self) -> None:
+        """A point is also a neighbour of its own neighbours, whose search may have missed it."""
+        if self.needed > _KEPT:
+            return
+        _mirror(self._points, self._lengths)
+
+        def take(part: slice) -> None:
+            self.take(_with_themselves(np.r_[part], self._lengths[part], self._points[part]))
+
+        self._run.workers.each(take, spans(len(self.bounds), _MEASURED // _KEPT))
 
     def make_exact(self, ladder: Ladder, order: LeafOrder, is_wanted: Array, guesses: bool) -> None:
         """For the wanted points, unless above the ceiling. ``order`` is a leaf order of all the ladder's code rows."""
@@ -104,8 +115,7 @@ class Cores:
             # A heap's layout depends on which thread came first.
             places = np.argsort(heaps.items.reshape(size, k)[part], axis=1)
             lengths, points = (-np.take_along_axis(table.reshape(size, k)[part], places, axis=1) for table in heaps)
-            own, lengths = np.r_[part], np.where(points < 0, np.inf, lengths)
-            self.take(Neighbours(own, np.column_stack([np.zeros(len(own)), lengths]), np.column_stack([own, points])))
+            self.take(_with_themselves(np.r_[part], lengths, points))
 
         stop = run.workers.flag()
         run.workers.progress.stage("finding neighbours", sum(unit.pairs for unit in search.plan.units))
@@ -140,8 +150,10 @@ class Cores:
         is_better = cores <= self.bounds[found.queries]
         queries, lengths, points = found.queries[is_better], found.lengths[is_better], found.points[is_better]
         others = np.where(points == queries[:, None], -1, points)
-        points, lengths = least(self._points.shape[1], np.where(others < 0, np.inf, lengths), others, lengths)
+        lengths = np.where(others < 0, np.inf, lengths)
+        points, lengths = least(_KEPT, lengths, others, lengths)
         self.bounds[queries], width = cores[is_better], points.shape[1]
+        self._points[queries], self._lengths[queries] = -1, np.inf
         self._points[queries, :width], self._lengths[queries, :width] = points, lengths
 
 
@@ -150,6 +162,11 @@ def use_exact_cores(run: Run, codes: Codes) -> None:
     cores, order = Cores(run), LeafOrder(np.arange(len(codes), dtype=np.int32), np.full(len(codes), np.inf))
     cores.make_exact(Ladder(run.space, codes), order, np.ones(len(codes), bool), guesses=True)
     cores.reweigh()
+
+
+def _with_themselves(queries: Array, lengths: Array, points: Array) -> Neighbours:
+    lengths = np.column_stack([np.zeros(len(queries)), np.where(points < 0, np.inf, lengths)])
+    return Neighbours(queries, lengths, np.column_stack([queries, points]))
 
 
 def least(count: int, keys: Array, *tables: Array) -> list[Array]:
@@ -174,3 +191,16 @@ def _enter(ends: Array, lengths: Array, heaps: Heaps, k: int) -> None:
             start, other = as_int64(ends[pair, side]) * k, as_int64(ends[pair, 1 - side])
             if precedes(heaps.keys[start], as_int64(heaps.items[start]), -lengths[pair], -other):
                 replace_least(heaps, start, k, -lengths[pair], -other)
+
+
+@kernel
+def _mirror(points: Array, lengths: Array) -> None:
+    """Put each point in its neighbours' lists, in place of their farthest."""
+    for point in range(len(points)):
+        for slot in range(_KEPT):
+            other, farthest, is_listed = points[point, slot], 0, False
+            for place in range(_KEPT if other >= 0 else 0):
+                is_listed |= points[other, place] == point
+                farthest = place if lengths[other, place] > lengths[other, farthest] else farthest
+            if other >= 0 and not is_listed and lengths[point, slot] < lengths[other, farthest]:
+                points[other, farthest], lengths[other, farthest] = point, lengths[point, slot]

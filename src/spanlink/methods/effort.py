@@ -27,8 +27,7 @@ class Effort(NamedTuple):
         # Exact core distances take a further search.
         if _WORTH_FINISHING * 2 * pairs_per_row >= len(run.space) / (2 if run.min_samples == 1 else 1):
             return cls()
-        # Longer neighbour lists, which core distances need, make up for one another's misses.
-        visits = _VISITS * effort * (1 if run.min_samples == 1 else 0.8)
+        visits = _VISITS * effort
         neighbours = 2 + round((_NEIGHBOURS - 2) * effort**0.5)
         return cls(Depth(min(2 + round(visits), 256), min(neighbours, 16), _NEAR_GROUPS, is_final=True), pairs_per_row)
 

@@ -50,8 +50,8 @@ def _draft_and_verify(run: Run, effort: Effort, scope: Scope, bounds: Array | No
         draft(run, codes, effort.depth)
     else:
         unproven = _draft_with_cores(run, codes, effort, Cores(run, bounds), scope.floor)
-    scope = scope._replace(floor=max(scope.floor, unproven), budget=effort.budget(codes))
-    return verify(run, codes, scope, _ADVICE if effort.pairs_per_row == math.inf else "")
+    advice = _ADVICE if effort.pairs_per_row == math.inf else ""
+    return max(verify(run, codes, scope._replace(budget=effort.budget(codes)), advice), unproven)
 
 
 def _draft_with_cores(run: Run, codes: Codes, effort: Effort, cores: Cores, floor: float) -> float:
@@ -61,6 +61,8 @@ def _draft_with_cores(run: Run, codes: Codes, effort: Effort, cores: Cores, floo
     is_listed = cores.needed <= (min(affordable, MOST_LISTED) if is_whole else MOST_LISTED)
     depth = effort.depth._replace(visits=_VISITS_FOR_CORES) if is_whole else effort.depth
     draft(run, codes, depth if is_listed else Depth(), cores if is_listed else None)
+    if is_listed and not is_whole:
+        cores.mirror()
     drafted, floor = run.forest.edges, max(floor, effort.core_floor(cores.bounds))
     if is_listed:
         cores.reweigh(given, drafted)
