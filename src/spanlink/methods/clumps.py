@@ -10,7 +10,7 @@ LEAST_CLUMP = 512  # below this, all of a clump's true distances cost less than 
 _SAMPLE = 128
 _GAIN = 3  # new codes must be at least this much finer
 _LEVELS = 4  # heights at which clumps are looked for, each a quarter of the last
-_BADLY = 8  # at this fraction of the blur, distances are as small as the codes' errors
+_BADLY = 16  # at this fraction of the blur, distances are as small as a code's error
 
 
 def find_clumps(codes: Codes, order: LeafOrder) -> list[tuple[int, int]]:

@@ -16,6 +16,7 @@ from spanlink.space.codes.steps import Dot
 QUERIES = 256  # sampled rows that are compared with the rest of the sample
 LEAST_WIDE = 24  # bytes. With a row's two terms, this and every 32 more fill whole half cache lines.
 _TRIAL_COST, _DIRECTION_COST = 2**25, 4  # of trying a few sizes on the sample; for each term of the decomposition
+_WORTH_NARROWING = 2 / 3
 _WORTH_SHORTENING = 0.85  # the sample misses the nearest pairs, so it flatters short codes
 _KEPT_SHARE = 0.9  # of a near pair's squared distance that wide codes keep, so that they rank and sift well
 # Rounding to bytes that span 4 standard deviations moves two rows by this share of the typical radius, divided by the
@@ -40,8 +41,13 @@ def principal_directions(sample: Array, count: int, rng: np.random.Generator) ->
 
 
 def repays(size: int, width: int, pairs_per_row: float) -> bool:
-    """Whether projecting rows to codes of so many bytes costs less than it saves in tiles."""
-    return coding_cost(width, size) < pairs_per_row * (Dot.cost(-(-width // 4)) - Dot.cost(size // 4))
+    """Whether projecting rows to codes of so many bytes costs less than it saves in tiles.
+
+    Any projection ranks pairs less well, so it must save a good part of the width.
+    """
+    return size <= _WORTH_NARROWING * width and coding_cost(width, size) < pairs_per_row * (
+        Dot.cost(-(-width // 4)) - Dot.cost(size // 4)
+    )
 
 
 def is_worth_a_trial(count: int, width: int, cost_per_row: float) -> bool:
