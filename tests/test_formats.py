@@ -270,7 +270,8 @@ def test_fps(header):
 
 def test_bits_as_integers_or_hexadecimal():
     assert contents(write("file,size,hash\na,5,0x00ff00ff\nb,7,0x12345678\n"), metric="bits")[1][1] == [18, 52, 86, 120]
-    assert contents(write(f"file,hash\na,{2**64 - 2}\nb,-1\n"), metric="bits")[1] == [[2**64 - 2], [2**64 - 1]]
+    assert contents(write(f"file,hash\na,{2**63 + 2}\nb,-1\n"), metric="bits")[1] == [[2**63 + 2], [2**64 - 1]]
+    assert "could be words of 64 bits or of fewer" in refusal("cluster", write("file,hash\na,5\nb,-1\n"), "-m", "bits")
     assert contents(write("ffd8e0c0\n12345678\n"), metric="bits")[1] == [[255, 216, 224, 192], [18, 52, 86, 120]]
     name = write("smiles,weight,fp\nCCO,46.1,00ff00ff\nCCN,45.1,00ff000f\n")
     assert "column fp" in refusal("cluster", name, "-m", "jaccard")

@@ -5,7 +5,6 @@ number of rows.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from spanlink.runtime.compile import Array, kernel
 from spanlink.runtime.units import Units, share, take
 from spanlink.runtime.workers import Workers, spans
 from spanlink.search.candidates import Apart, Nearest
-from spanlink.space.codes.coder import Codes, keys
+from spanlink.space.codes.coder import Codes
 from spanlink.space.codes.tiles import NO_LIMIT, PANEL
 
 _SAMPLE_PER_CELL, _SAMPLE_PER_MEAN = 24, 512
@@ -23,9 +22,7 @@ _FLAT_CENTRES = 4096  # searched one by one; past this, cells over the centres a
 _KEPT_VISITS = 8  # of each row's route
 _ROUTED_ROWS, _BATCH_ROWS, _ROUTED_TOGETHER = 2**18, 2**16, 2**12
 _USEFUL_SHARE = 0.02
-# A cell offers at most so many times its intended size, or in a long search the square of that. It offers the members
-# nearest to its centre: where rows crowd about one centre, those tend to be the nearest to all the others too.
-_CROWDED = 4
+_CROWDED = 16  # times the intended size. The codes cannot tell such a cell's members apart, so it offers only some.
 
 
 def cell_size(count: int) -> int:
@@ -53,16 +50,7 @@ class Cells:
             count = len(self._index.codes)
         self._routes = self._route(codes, min(visits, _KEPT_VISITS))
         members = buckets(self._routes[:, 0], count)
-        most = size * min(max(visits, _CROWDED), _CROWDED**2)
-        sizes = np.minimum(members.sizes, most)
-
-        def put_central_first(cell: int) -> None:
-            own = members.items[members.starts[cell] : members.starts[cell + 1]]
-            found = np.empty(len(own), np.int32)
-            _keys_to(codes.record, self._index.codes.record, cell, own, found)
-            own[:] = own[np.argsort(found, kind="stable")]
-
-        workers.each(put_central_first, np.flatnonzero(members.sizes > most).tolist())
+        sizes = np.minimum(members.sizes, _CROWDED * size)
         self._members = Buckets(members.items[ranges(members.starts[:-1], sizes)], np.append(0, np.cumsum(sizes)))
 
     def arrange(self) -> None:
@@ -144,17 +132,12 @@ class Cells:
 
 
 @kernel
-def _keys_to(codes: Any, centres: Any, cell: int, rows: Array, found: Array) -> None:
-    keys(codes, centres, cell, rows, len(rows), found)
-
-
-@kernel
 def _keep_gaining(
-    last_keys: Array, rows: Array, homes: Array, worst: Array, needed: Array, gains: Array, active: Array
+    keys: Array, rows: Array, homes: Array, worst: Array, needed: Array, gains: Array, active: Array
 ) -> int:
     """Keep the active queries of the cells in which enough have lowered their worst key. Returns how many those are."""
     for query in active:
-        key = last_keys[rows[query]]
+        key = keys[rows[query]]
         gains[homes[query]] += (key < worst[query]) | (key == NO_LIMIT)
         worst[query] = key
     kept = 0
