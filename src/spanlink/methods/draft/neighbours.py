@@ -27,7 +27,7 @@ _OFFERED = 4  # rows that a point should meet for each neighbour that it keeps
 class Depth(NamedTuple):
     """How hard a draft looks. The default is enough where verification follows."""
 
-    visits: int = 3  # cells that a point searches, at most
+    visits: int = 4  # cells that a point searches, at most
     neighbours: int = 3  # that it keeps and measures, since codes misjudge the order of the nearest few
     near_groups: int = 16  # that each well-separated cluster is bridged to, at most; 0 leaves the top as it is
     # Whether most of it stays unverified. Then scouts look for shorter top edges, and every clump is drafted again.
